@@ -1,0 +1,90 @@
+# The header-only library, its install rules, and the switches for working on it.
+cmake_minimum_required(VERSION 3.20)
+project(tidegate VERSION 0.1.0 LANGUAGES CXX
+    DESCRIPTION "Concurrent asynchronous work that keeps its order: by thread, key and epoch")
+
+option(TIDEGATE_BUILD_TESTS "Build the tests, and the examples that they run" OFF)
+option(TIDEGATE_BUILD_EXAMPLES "Build the examples" OFF)
+option(TIDEGATE_BUILD_BENCH "Build the benchmarks" OFF)
+option(TIDEGATE_WERROR "Treat warnings in tests, examples and benchmarks as errors" ON)
+set(TIDEGATE_SANITIZE "" CACHE STRING "Sanitizers for those programs: thread, or address,undefined")
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+find_package(Threads REQUIRED)
+
+# The library
+
+add_library(tidegate INTERFACE)
+add_library(tidegate::tidegate ALIAS tidegate)
+target_compile_features(tidegate INTERFACE cxx_std_20)
+target_link_libraries(tidegate INTERFACE Threads::Threads)
+target_include_directories(tidegate INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+# Installing. No installed file names the prefix, so the tree can be moved.
+
+file(CONFIGURE OUTPUT tidegate-config.cmake @ONLY CONTENT [[
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+include("${CMAKE_CURRENT_LIST_DIR}/tidegate-targets.cmake")
+]])
+write_basic_package_version_file(tidegate-config-version.cmake
+    COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+
+file(RELATIVE_PATH pc_to_include
+    "${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+file(CONFIGURE OUTPUT tidegate.pc @ONLY CONTENT [[
+includedir=${pcfiledir}/@pc_to_include@
+
+Name: tidegate
+Description: @PROJECT_DESCRIPTION@ (needs C++20 or later)
+Version: @PROJECT_VERSION@
+Cflags: -I${includedir} -pthread
+Libs: -pthread
+]])
+
+install(DIRECTORY include/ TYPE INCLUDE)
+install(TARGETS tidegate EXPORT tidegate-targets)
+install(EXPORT tidegate-targets NAMESPACE tidegate::
+    DESTINATION "${CMAKE_INSTALL_DATADIR}/cmake/tidegate")
+install(FILES
+    "${PROJECT_BINARY_DIR}/tidegate-config.cmake"
+    "${PROJECT_BINARY_DIR}/tidegate-config-version.cmake"
+    DESTINATION "${CMAKE_INSTALL_DATADIR}/cmake/tidegate")
+install(FILES "${PROJECT_BINARY_DIR}/tidegate.pc" DESTINATION "${CMAKE_INSTALL_DATADIR}/pkgconfig")
+
+if(NOT (TIDEGATE_BUILD_TESTS OR TIDEGATE_BUILD_EXAMPLES OR TIDEGATE_BUILD_BENCH))
+    return()
+endif()
+
+# Our own programs link tidegate_dev, so that its flags never reach a consumer.
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(tidegate_warnings -Wall -Wextra -Wpedantic -Wconversion)
+if(TIDEGATE_WERROR)
+    list(APPEND tidegate_warnings -Werror)
+endif()
+
+add_library(tidegate_dev INTERFACE)
+target_link_libraries(tidegate_dev INTERFACE tidegate::tidegate)
+target_compile_options(tidegate_dev INTERFACE ${tidegate_warnings})
+if(TIDEGATE_SANITIZE)
+    target_compile_definitions(tidegate_dev INTERFACE _GLIBCXX_ASSERTIONS)
+    target_compile_options(tidegate_dev INTERFACE
+        -fsanitize=${TIDEGATE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+    target_link_options(tidegate_dev INTERFACE -fsanitize=${TIDEGATE_SANITIZE})
+endif()
+
+if(TIDEGATE_BUILD_EXAMPLES OR TIDEGATE_BUILD_TESTS)
+    add_subdirectory(examples)
+endif()
+if(TIDEGATE_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()
+if(TIDEGATE_BUILD_BENCH)
+    add_subdirectory(bench)
+endif()

@@ -1,0 +1,52 @@
+# Finds the tests. A folder with a CMakeLists.txt describes itself; in any other, the *_test.cpp
+# files make one Catch2 program, FOLDER_tests.
+
+find_package(Catch2 REQUIRED)
+find_program(TIDEGATE_GCC NAMES g++-12 g++ REQUIRED)
+find_program(TIDEGATE_CLANG NAMES clang++-16 clang++ REQUIRED)
+
+# Catch2 3 and Debian's Catch2 2 ship main() compiled. Other builds of Catch2 2 do not.
+if(NOT TARGET Catch2::Catch2WithMain)
+    file(CONFIGURE OUTPUT main.cpp CONTENT "#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>")
+    add_library(catch_main STATIC "${CMAKE_CURRENT_BINARY_DIR}/main.cpp")
+    target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+    add_library(Catch2::Catch2WithMain ALIAS catch_main)
+endif()
+
+# What every Catch2 program shares: main(), the include root and one precompiled header.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(test_support STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PUBLIC TIDEGATE_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC tidegate_dev Catch2::Catch2WithMain)
+target_precompile_headers(test_support PRIVATE support/catch.hpp
+    <atomic> <chrono> <condition_variable> <deque> <functional> <map> <memory> <mutex> <optional>
+    <random> <sstream> <stop_token> <thread> <unordered_map> <variant>)
+
+# tidegate_add_check(NAME COMMAND...): a test that passes if COMMAND exits 0 in good time.
+function(tidegate_add_check name)
+    add_test(NAME "${name}" COMMAND ${ARGN})
+    set_tests_properties("${name}" PROPERTIES TIMEOUT 300)
+endfunction()
+
+# tidegate_add_test(NAME SOURCE...): the Catch2 program NAME_tests, run as the test NAME.
+function(tidegate_add_test name)
+    add_executable(${name}_tests ${ARGN})
+    target_link_libraries(${name}_tests PRIVATE test_support)
+    target_precompile_headers(${name}_tests REUSE_FROM test_support)
+    # With durations, the output of a run that hangs shows how far it came.
+    tidegate_add_check(${name} ${name}_tests --durations yes)
+endfunction()
+
+file(GLOB markers RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
+    */CMakeLists.txt */*_test.cpp)
+list(TRANSFORM markers REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+    if("${folder}/CMakeLists.txt" IN_LIST markers)
+        add_subdirectory(${folder})
+    else()
+        file(GLOB sources ${folder}/*_test.cpp)
+        tidegate_add_test(${folder} ${sources})
+    endif()
+endforeach()
