@@ -1,0 +1,106 @@
+# What the run scripts share: installing missing packages, and building under .build/.
+# Everything here talks on stderr and leaves stdin unread, as those belong to the program being run.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+builds=$root/.build
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
+
+say() { echo "$*" >&2; }
+
+die() {
+    say "${0}: $*"
+    exit 1
+}
+
+# quietly COMMAND...: shows the command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1 </dev/null) || {
+        say "$output"
+        return 1
+    }
+}
+
+# locked NAME COMMAND...: runs the command while no other script holds the lock NAME.
+locked() {
+    mkdir -p "$builds"
+    {
+        flock 9
+        "${@:2}" 9>&-
+    } 9>"$builds/$1.lock"
+}
+
+# Packages
+
+has_program() { command -v "$1" >/dev/null; }
+
+has_header() {
+    "${CXX:-g++}" -x c++ -E - &>/dev/null <<<"#if !__has_include(<$1>)
+#error
+#endif"
+}
+
+# has_package NAME: is what this Debian package provides here, however it was installed?
+has_package() {
+    case $1 in
+    catch2) has_header catch2/catch.hpp || has_header catch2/catch_test_macros.hpp ;;
+    clang-16) has_program clang++-16 ;;
+    default-jdk-headless) has_program javac ;;
+    libbenchmark-dev) has_header benchmark/benchmark.h ;;
+    libclang-rt-16-dev) compgen -G "$(clang++-16 -print-runtime-dir 2>/dev/null)/*clang_rt.asan*" ;;
+    libcli11-dev) has_header CLI/CLI.hpp ;;
+    libconcurrentqueue-dev) has_header concurrentqueue/blockingconcurrentqueue.h ;;
+    libcsv-dev) has_header csv.h ;;
+    libfmt-dev) has_header fmt/core.h ;;
+    libicu-dev) has_header unicode/ucnv.h ;;
+    ninja-build) has_program ninja ;;
+    *) has_program "$1" || [[ $(dpkg-query -W -f '${db:Status-Status}' "$1") == installed ]] ;;
+    esac &>/dev/null
+}
+
+missing_packages() {
+    local package
+    for package in "$@"; do has_package "$package" || echo "$package"; done
+}
+
+install_packages() {
+    local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -y -o DPkg::Lock::Timeout=600)
+    # Asked again under the lock: another script may just have installed them.
+    mapfile -t missing < <(missing_packages "$@")
+    ((${#missing[@]})) || return 0
+
+    has_program apt-get || die "please install what Debian calls: ${missing[*]}"
+    if ((EUID != 0)); then
+        has_program sudo || die "please run, as root: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    say "Installing ${missing[*]}"
+    quietly "${apt[@]}" update || say "Going on with the package lists that are here"
+    quietly "${apt[@]}" install --no-install-recommends "${missing[@]}" ||
+        die "could not install: ${missing[*]}"
+}
+
+# need PACKAGE...: installs those that are missing, or names them and exits.
+need() { [[ -z $(missing_packages "$@") ]] || locked packages install_packages "$@"; }
+
+# need_to_build PACKAGE...: the same, with the build tools.
+need_to_build() { need g++ cmake ninja-build "$@"; }
+
+# shellcheck disable=SC2034  # for the scripts that source this file
+mapfile -t example_packages < <(grep -o '^[a-z0-9][^[:space:]]*' "$root/examples/packages.txt")
+
+# Builds
+
+# configure NAME OPTION...: makes .build/NAME, afresh if the options changed or the tree was moved.
+configure() {
+    local folder=$builds/$1 settings="$root ${CXX:-} ${*:2}"
+    [[ -f $folder/settings && $(<"$folder/settings") == "$settings" ]] && return
+    say "Building in $folder, which takes longest the first time"
+    rm -rf "$folder"
+    quietly cmake -S "$root" -B "$folder" -G Ninja "${@:2}" || die "could not configure $folder"
+    echo "$settings" >"$folder/settings"
+}
+
+# build NAME TARGET...: brings targets of .build/NAME up to date.
+build() { quietly ninja -C "$builds/$1" -j "$jobs" "${@:2}" || die "could not build ${*:2}"; }
