@@ -1,0 +1,29 @@
+# The benchmark programs. bench/run builds and compares them.
+
+set(TIDEGATE_FOLLY_PREFIX "" CACHE PATH "A conda environment with folly, to build that peer")
+
+find_package(benchmark REQUIRED)
+
+add_library(bench_support INTERFACE)
+target_include_directories(bench_support INTERFACE .)
+target_link_libraries(bench_support INTERFACE tidegate_dev benchmark::benchmark)
+
+file(GLOB sources CONFIGURE_DEPENDS */*_bench.cpp)
+add_library(bench_workloads OBJECT support/main.cpp ${sources})
+target_link_libraries(bench_workloads PUBLIC bench_support)
+
+# The same code twice: one is timed on the default allocator, and the other counts allocations.
+add_executable(tidegate_bench)
+target_link_libraries(tidegate_bench PRIVATE bench_workloads)
+add_executable(tidegate_allocations support/counting_new.cpp)
+target_link_libraries(tidegate_allocations PRIVATE bench_workloads)
+
+# A program apart, because linking jemalloc replaces the allocator of the whole process.
+if(TIDEGATE_FOLLY_PREFIX)
+    file(GLOB sources CONFIGURE_DEPENDS */*_folly.cpp)
+    add_executable(folly_bench support/main.cpp ${sources})
+    target_compile_definitions(folly_bench PRIVATE GLOG_USE_GLOG_EXPORT)
+    target_include_directories(folly_bench SYSTEM PRIVATE "${TIDEGATE_FOLLY_PREFIX}/include")
+    target_link_directories(folly_bench PRIVATE "${TIDEGATE_FOLLY_PREFIX}/lib")
+    target_link_libraries(folly_bench PRIVATE jemalloc folly glog fmt bench_support)
+endif()

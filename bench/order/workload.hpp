@@ -1,0 +1,40 @@
+// The sizes and keys of the workloads E1 and E2. The Java files beside this one use the same.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace bench {
+
+namespace e1 {
+inline constexpr int in_flight = 1'000;
+inline constexpr int records_per_epoch = 1'000;
+}  // namespace e1
+
+namespace e2 {
+inline constexpr int records = 1'000'000;
+inline constexpr int key_count = 1'000'000;
+inline constexpr int records_per_watermark = 10'000;
+// Flink's defaults.
+inline constexpr int batch_size = 1'000;
+inline constexpr int max_in_flight = 6'000;
+}  // namespace e2
+
+/// Output number `i` of the generator splitmix64, seeded with 0.
+constexpr std::uint64_t splitmix64(std::uint64_t i) {
+    std::uint64_t z = (i + 1) * 0x9E3779B97F4A7C15;
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
+    return z ^ (z >> 31);
+}
+
+/// The key of each of `records` records, spread evenly over 0 to `key_count` - 1.
+inline std::vector<std::uint32_t> uniform_keys(std::size_t records, std::uint32_t key_count) {
+    std::vector<std::uint32_t> keys(records);
+    for (std::size_t i = 0; i < records; ++i) {
+        keys[i] = static_cast<std::uint32_t>(splitmix64(i) % key_count);
+    }
+    return keys;
+}
+
+}  // namespace bench

@@ -1,0 +1,68 @@
+// How a benchmark is timed and checked, so that both sides of a comparison are treated alike.
+//
+//     void f1(benchmark::State& state) {
+//         bench::measure(state, ops_per_round, [&] { /* one round, checked */ });
+//     }
+//     BENCHMARK(f1)->Name("F1/tidegate")->UseRealTime();
+#pragma once
+
+#include <atomic>
+#include <concepts>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+
+#include <benchmark/benchmark.h>
+
+namespace bench {
+
+/// Returns `value`, of which the optimiser then knows nothing.
+template <std::integral T>
+T opaque(T value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+/// Makes `object` escape, so that the optimiser must really build it and read it again.
+template <class T>
+void keep(T& object) {
+    asm volatile("" : : "r"(&object) : "memory");
+}
+
+/// Ends the program unless `holds`: a wrong result has no speed.
+inline void check(bool holds, const char* failure = "wrong result") {
+    if (holds) [[likely]] {
+        return;
+    }
+    std::fprintf(stderr, "benchmark failed: %s\n", failure);
+    std::abort();
+}
+
+/// Calls of operator new on all threads. Stays 0 in a program without counting_new.cpp.
+inline std::atomic<std::int64_t> allocations{0};
+
+/// Warms `round` up, then times it and counts its allocations. A round does `ops` operations.
+/// `tidy_up` runs after each round, off the clock, for a check too slow to be part of it.
+template <std::invocable Round, class TidyUp = std::nullptr_t>
+void measure(benchmark::State& state, std::int64_t ops, Round round, TidyUp tidy_up = nullptr) {
+    round();
+    if constexpr (std::invocable<TidyUp>) tidy_up();
+
+    const std::int64_t allocations_before = allocations;
+    for ([[maybe_unused]] auto iteration : state) {
+        round();
+        if constexpr (std::invocable<TidyUp>) {
+            state.PauseTiming();
+            tidy_up();
+            state.ResumeTiming();
+        }
+    }
+    const std::int64_t allocated = allocations - allocations_before;
+
+    const std::int64_t total_ops = state.iterations() * ops;
+    state.SetItemsProcessed(total_ops);
+    state.counters["allocations_per_op"] =
+        static_cast<double>(allocated) / static_cast<double>(total_ops);
+}
+
+}  // namespace bench

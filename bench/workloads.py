@@ -1,0 +1,24 @@
+"""What bench/run measures. The Google Benchmarks of a workload are named ID/tidegate and ID/PEER."""
+
+from typing import NamedTuple
+
+
+class Workload(NamedTuple):
+    id: str
+    peer: str
+    target: float  # the least speed-up that tidegate promises
+    java: tuple[str, ...] = ()  # for Flink: the ways to run it, of which the fastest counts
+
+
+WORKLOADS = [
+    Workload("F1", "folly", 5),
+    Workload("F2", "folly", 12),
+    Workload("F3", "folly", 10),
+    Workload("F4/1", "folly", 2),
+    Workload("F4/1000", "folly", 6),
+    Workload("F5", "folly", 5),
+    Workload("E1", "flink", 1.2, ("EpochBench",)),
+    Workload("E2/same", "flink", 4, ("KeyedBench same direct", "KeyedBench same syncpoint")),
+    Workload("E2/other", "flink", 7, ("KeyedBench other direct", "KeyedBench other syncpoint")),
+    Workload("L1", "blocking", 500),
+]
