@@ -1,0 +1,22 @@
+# Each NAME.cpp in this folder is the program NAME. They share the plumbing in support/.
+
+find_package(CLI11 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
+find_path(LIBCSV_INCLUDE_DIR csv.h REQUIRED)
+find_library(LIBCSV_LIBRARY csv REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(example_support STATIC ${support_sources})
+target_include_directories(example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(example_support SYSTEM PRIVATE ${LIBCSV_INCLUDE_DIR})
+target_link_libraries(example_support
+    PUBLIC tidegate_dev
+    PRIVATE CLI11::CLI11 fmt::fmt ICU::uc ${LIBCSV_LIBRARY})
+
+file(GLOB example_sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS example_sources)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE example_support tidegate::tidegate)
+endforeach()

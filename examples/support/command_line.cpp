@@ -1,0 +1,113 @@
+// Binds flags to CLI11, and checks counts and durations.
+#include "support/command_line.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdint>
+#include <filesystem>
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include "support/run_main.hpp"
+#include "support/text.hpp"
+
+namespace support {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+
+struct unit {
+    std::string_view name;
+    milliseconds length;
+};
+
+constexpr std::array<unit, 5> units{{{"d", 24h}, {"h", 1h}, {"m", 1min}, {"s", 1s}, {"ms", 1ms}}};
+
+std::string in_largest_unit(milliseconds duration) {
+    const auto* largest = std::ranges::find_if(
+        units, [&](const unit& candidate) { return duration % candidate.length == 0ms; });
+    return fmt::format("{}{}", duration / largest->length, largest->name);
+}
+
+// CLI11's own conversions would read 010 as octal, so numbers go through from_chars.
+std::size_t parse_count(std::string_view text) {
+    std::size_t count = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+    if (error == std::errc::result_out_of_range) throw std::invalid_argument("is too large");
+    if (end != text.end() || count == 0) {
+        throw std::invalid_argument("is not a whole number of at least 1");
+    }
+    return count;
+}
+
+milliseconds parse_duration(std::string_view text, duration_range range) {
+    std::uint64_t count = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+    const std::string_view suffix = text == "0" ? "ms" : std::string_view{end, text.end()};
+    const auto* found = std::ranges::find(units, suffix, &unit::name);
+    if (error == std::errc::invalid_argument || found == units.end()) {
+        throw std::invalid_argument(
+            "is not a duration; write a whole number and ms, s, m, h or d, such as 30m");
+    }
+    if (error != std::errc{} || std::cmp_greater(count, range.most / found->length)) {
+        throw std::invalid_argument("is too long; the most is " + in_largest_unit(range.most));
+    }
+    const milliseconds duration = static_cast<std::int64_t>(count) * found->length;
+    if (duration < range.least) {
+        throw std::invalid_argument("is too short; the least is " + in_largest_unit(range.least));
+    }
+    return duration;
+}
+
+}  // namespace
+
+command_line::command_line(const std::string& description)
+    : app_(std::make_unique<CLI::App>(description)) {}
+
+command_line::~command_line() = default;
+
+void command_line::add(const flag& spec, std::function<void(const std::string&)> read) {
+    const auto read_or_explain = [name = spec.name, read = std::move(read)](const auto& texts) {
+        try {
+            read(texts.front());
+        } catch (const std::invalid_argument& problem) {
+            throw std::invalid_argument(
+                fmt::format("{}: {} {}", name, excerpt(texts.front()), problem.what()));
+        }
+        return true;
+    };
+    app_->add_option(spec.name, CLI::callback_t{read_or_explain}, spec.help)
+        ->type_name(spec.placeholder)
+        ->required(spec.required);
+}
+
+void command_line::add_text(const flag& spec, std::string& target) {
+    add(spec, [&target](const std::string& text) { target = text; });
+}
+
+void command_line::add_count(const flag& spec, std::size_t& target) {
+    add(spec, [&target](const std::string& text) { target = parse_count(text); });
+}
+
+void command_line::add_duration(const flag& spec, milliseconds& target, duration_range range) {
+    add(spec, [&target, range](const std::string& text) { target = parse_duration(text, range); });
+}
+
+void command_line::parse(int argc, const char* const* argv) {
+    app_->name(std::filesystem::path{*argv}.filename());
+    try {
+        app_->parse(argc, argv);
+    } catch (const CLI::CallForHelp&) {
+        throw help_requested(app_->help());
+    } catch (const CLI::ParseError& problem) {
+        throw std::invalid_argument(fmt::format("{}; see --help", problem.what()));
+    }
+}
+
+}  // namespace support

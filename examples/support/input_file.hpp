@@ -1,0 +1,44 @@
+// The bytes of a file or of stdin, as they arrive.
+#pragma once
+
+#include <cstddef>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace support {
+
+class input_file {
+public:
+    static constexpr std::size_t chunk_bytes = std::size_t{64} * 1024;
+
+    /// Opens a path, or stdin for "-". Throws std::system_error.
+    explicit input_file(const std::string& path);
+
+    /// Waits for some bytes, which stay valid until the next call; none means the end.
+    /// Throws std::system_error, with operation_canceled once a stop is requested.
+    [[nodiscard]] std::string_view read(const std::stop_token& stop);
+
+private:
+    struct descriptor {
+        int number = -1;
+
+        descriptor() = default;
+        descriptor(const descriptor&) = delete;
+        descriptor& operator=(const descriptor&) = delete;
+        ~descriptor();
+    };
+
+    void wait_for_bytes(const std::stop_token& stop);
+    [[noreturn]] void fail(int error) const;
+
+    std::string name_;
+    descriptor file_;
+    // A byte in this pipe wakes a read that waits for a quiet input.
+    descriptor wake_reader_;
+    descriptor wake_writer_;
+    std::vector<char> chunk_;
+};
+
+}  // namespace support

@@ -1,0 +1,151 @@
+// Joins the stages of reading (bytes, text, lines, records), and turns records into rows.
+#include "support/row_reader.hpp"
+
+#include <concepts>
+#include <cstddef>
+#include <exception>
+#include <optional>
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "support/cells.hpp"
+#include "support/csv_splitter.hpp"
+#include "support/header_finder.hpp"
+#include "support/input_file.hpp"
+#include "support/line_cutter.hpp"
+#include "support/text.hpp"
+#include "support/text_decoder.hpp"
+
+namespace support {
+namespace {
+
+/// The rows below a header.
+class table_body {
+public:
+    explicit table_body(table_header header)
+        : header_(std::move(header)), splitter_(header_.separator) {
+        check_text(header_.names);
+    }
+
+    void push(line_piece piece, std::vector<row>& rows) { add(splitter_.push(piece), rows); }
+    void finish(std::vector<row>& rows) { add(splitter_.finish(), rows); }
+
+private:
+    void add(const csv_record* record, std::vector<row>& rows) const {
+        if (record == nullptr) return;
+        if (!record->fault().empty()) refuse(*record, record->size() - 1, record->fault());
+        if (record->blank()) return;
+        check_text(*record);
+        check_width(*record);
+        rows.push_back({.key = std::string{(*record)[header_.key]},
+                        .time_ms = parse_cell(*record, header_.time, parse_time),
+                        .value = parse_cell(*record, header_.value, parse_number)});
+    }
+
+    void check_text(const csv_record& record) const {
+        if (is_utf8(record.text())) return;
+        std::size_t column = 0;
+        while (is_utf8(record[column])) ++column;
+        refuse(record, column, "is not valid text; save the file as UTF-8");
+    }
+
+    // Even an empty extra cell is refused: an unquoted 1,5 may have pushed it there.
+    void check_width(const csv_record& record) const {
+        const std::size_t width = header_.names.size();
+        if (record.size() < width) {
+            refuse(record, record.size() - 1,
+                   fmt::format("ends the row at column {}, but the header has {} columns",
+                               record.size(), width));
+        }
+        if (record.size() > width) {
+            refuse(record, width,
+                   fmt::format("is beyond the header's {} columns; quote any cell that holds {}",
+                               width, excerpt({&header_.separator, 1})));
+        }
+    }
+
+    template <std::invocable<std::string_view> Parse>
+    std::invoke_result_t<Parse, std::string_view> parse_cell(const csv_record& record,
+                                                             std::size_t column,
+                                                             Parse parse) const {
+        try {
+            return parse(record[column]);
+        } catch (const std::invalid_argument& problem) {
+            refuse(record, column, problem.what());
+        }
+    }
+
+    [[noreturn]] void refuse(const csv_record& record, std::size_t column,
+                             std::string_view problem) const {
+        const bool named = column < header_.names.size() && !header_.names[column].empty();
+        throw std::runtime_error(
+            fmt::format("line {}, column {}: {} {}", record.line(),
+                        named ? excerpt(header_.names[column]) : std::to_string(column + 1),
+                        excerpt(record[column]), problem));
+    }
+
+    table_header header_;
+    csv_splitter splitter_;
+};
+
+}  // namespace
+
+class row_reader::pipeline {
+public:
+    pipeline(const std::string& path, column_names columns)
+        : file_(path), finder_(std::move(columns)) {}
+
+    std::vector<row> read_some(const std::stop_token& stop) {
+        std::vector<row> rows;
+        rows.reserve(expected_rows_);
+        try {
+            while (rows.empty() && !ended_) read_chunk(stop, rows);
+        } catch (...) {
+            failure_ = std::current_exception();
+            ended_ = true;
+        }
+        if (rows.empty() && failure_) std::rethrow_exception(failure_);
+        expected_rows_ = rows.size() + rows.size() / 8;
+        return rows;
+    }
+
+private:
+    void read_chunk(const std::stop_token& stop, std::vector<row>& rows) {
+        const std::string_view bytes = file_.read(stop);
+        lines_.load(decoder_.decode(bytes));
+        while (const auto piece = lines_.next()) {
+            if (body_) {
+                body_->push(*piece, rows);
+            } else if (auto header = finder_.push(*piece)) {
+                body_.emplace(std::move(*header));
+            }
+        }
+        if (!bytes.empty()) return;
+        if (!body_) body_.emplace(finder_.finish());
+        body_->finish(rows);
+        ended_ = true;
+    }
+
+    input_file file_;
+    text_decoder decoder_;
+    line_cutter lines_;
+    header_finder finder_;
+    std::optional<table_body> body_;
+    std::size_t expected_rows_ = 0;  // a guess at the next chunk, from the last one
+    bool ended_ = false;
+    std::exception_ptr failure_;
+};
+
+row_reader::row_reader(const std::string& path, column_names columns)
+    : pipeline_(std::make_unique<pipeline>(path, std::move(columns))) {}
+
+row_reader::~row_reader() = default;
+
+std::vector<row> row_reader::read_some(const std::stop_token& stop) {
+    return pipeline_->read_some(stop);
+}
+
+}  // namespace support

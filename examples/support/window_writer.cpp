@@ -1,0 +1,53 @@
+// Lays out the lines of the output, and checks every write.
+#include "support/window_writer.hpp"
+
+#include <cerrno>
+#include <system_error>
+
+#include <fmt/compile.h>
+
+#include "support/format.hpp"
+
+namespace support {
+namespace {
+
+constexpr std::string_view header = "window_start,key,count,sum,last\n";
+
+[[noreturn]] void fail_to_write() {
+    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+}
+
+}  // namespace
+
+void window_writer::write(std::int64_t start_ms, std::string_view key, std::uint64_t count,
+                          double sum, std::optional<double> last) {
+    if (start_ms_ != start_ms) {
+        start_text_ = format_time(start_ms);
+        start_ms_ = start_ms;
+    }
+    if (windows_++ == 0) put(header);
+    fmt::memory_buffer line;
+    fmt::format_to(fmt::appender{line}, FMT_COMPILE("{},{},{},{},{}\n"), start_text_,
+                   format_text(key), count, format_number(sum), last ? format_number(*last) : "");
+    put({line.data(), line.size()});
+}
+
+void window_writer::flush() {
+    if (unflushed_ && std::fflush(out_) != 0) fail_to_write();
+    unflushed_ = false;
+}
+
+void window_writer::finish(const row_counts& counts) {
+    if (windows_ == 0) put(header);
+    flush();
+    fmt::print(summary_, "rows={} late={} untimed={} windows={}\n", counts.rows, counts.late,
+               counts.untimed, windows_);
+    if (std::fflush(summary_) != 0) fail_to_write();
+}
+
+void window_writer::put(std::string_view text) {
+    if (std::fwrite(text.data(), 1, text.size(), out_) != text.size()) fail_to_write();
+    unflushed_ = true;
+}
+
+}  // namespace support
