@@ -54,6 +54,7 @@ has_package() {
     libcsv-dev) has_header csv.h ;;
     libfmt-dev) has_header fmt/core.h ;;
     libicu-dev) has_header unicode/ucnv.h ;;
+    llvm-16) has_program llvm-symbolizer-16 ;;
     ninja-build) has_program ninja ;;
     *) has_program "$1" || [[ $(dpkg-query -W -f '${db:Status-Status}' "$1") == installed ]] ;;
     esac &>/dev/null
