@@ -1,4 +1,4 @@
-"""What bench/run measures. The Google Benchmarks of a workload are named ID/tidegate and ID/PEER."""
+"""What bench/run measures. A workload has the Google Benchmarks ID/tidegate and ID/PEER."""
 
 from typing import NamedTuple
 
