@@ -1,0 +1,9 @@
+// Errors, results, clocks and allocation: what every other part is built from.
+#pragma once
+
+#include <tidegate/core/allocation.hpp>
+#include <tidegate/core/clock.hpp>
+#include <tidegate/core/error.hpp>
+#include <tidegate/core/result.hpp>
+#include <tidegate/core/thread_owner.hpp>
+#include <tidegate/core/unread_failure.hpp>

@@ -1,0 +1,141 @@
+// Recycles small blocks, so that a warm hop or record never reaches the heap.
+//
+// Each thread keeps up to two bundles of free blocks of each size. Blocks that are made on one
+// thread and freed on another travel back through a shared depot, a whole bundle at a time.
+// Every block comes from operator new by itself, so any thread or library may free any block.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <mutex>
+#include <new>
+#include <utility>
+
+#include <tidegate/core/spin_lock.hpp>
+#include <tidegate/core/visibility.hpp>
+
+namespace tidegate::detail::node_pool {
+
+struct free_block {
+    free_block* next;
+    free_block* next_bundle;  // used by the first block of a bundle in the depot
+};
+
+inline constexpr std::size_t size_step = 8;
+inline constexpr std::size_t largest_block = 512;
+inline constexpr std::size_t size_classes = largest_block / size_step + 1;
+inline constexpr std::size_t bundle_blocks = 128;
+/// For each size. What a burst leaves beyond this goes back to the heap.
+inline constexpr std::size_t depot_bytes = std::size_t{8} << 20U;
+
+constexpr std::size_t class_of(std::size_t bytes) noexcept {
+    return ((bytes < sizeof(free_block) ? sizeof(free_block) : bytes) + size_step - 1) / size_step;
+}
+
+inline void delete_blocks(free_block* block) noexcept {
+    while (block != nullptr) ::operator delete(std::exchange(block, block->next));
+}
+
+/// Full bundles of one size, shared by all threads.
+class depot {
+public:
+    free_block* take() noexcept {
+        const std::lock_guard guard(lock_);
+        if (bundles_ == nullptr) return nullptr;
+        --count_;
+        return std::exchange(bundles_, bundles_->next_bundle);
+    }
+
+    void give(free_block* bundle, std::size_t size_class) noexcept {
+        std::unique_lock guard(lock_);
+        if (count_ * bundle_blocks * size_class * size_step < depot_bytes) {
+            bundle->next_bundle = std::exchange(bundles_, bundle);
+            ++count_;
+        } else {
+            guard.unlock();
+            delete_blocks(bundle);
+        }
+    }
+
+private:
+    spin_lock lock_;
+    free_block* bundles_ = nullptr;
+    std::size_t count_ = 0;
+};
+
+/// One thread's blocks of one size. All zeros sends both operations down their slow paths.
+struct shelf {
+    free_block* blocks = nullptr;
+    std::size_t room = 0;         // how many more would make `blocks` a full bundle
+    free_block* spare = nullptr;  // a full bundle, so that a busy boundary spares the depot
+};
+
+/// Trivially destructible, so that the fast paths test no guard.
+struct thread_cache {
+    std::array<shelf, size_classes> shelves{};
+    bool exited = false;
+};
+
+TIDEGATE_PROCESS_WIDE inline constinit std::array<depot, size_classes> depots{};
+TIDEGATE_PROCESS_WIDE inline constinit thread_local thread_cache cache{};
+
+inline void empty_cache_for_good() noexcept {
+    cache.exited = true;
+    for (shelf& each : cache.shelves) {
+        delete_blocks(each.blocks);
+        delete_blocks(each.spare);
+        each = {};
+    }
+}
+
+/// Whether this thread may keep blocks: true until its destructors run.
+inline bool may_cache() noexcept {
+    struct at_exit {
+        ~at_exit() { empty_cache_for_good(); }
+    };
+    if (cache.exited) return false;
+    static thread_local const at_exit reaper;
+    return true;
+}
+
+[[gnu::noinline]] inline bool restock(std::size_t size_class) noexcept {
+    if (!may_cache()) return false;
+    shelf& mine = cache.shelves[size_class];
+    mine.blocks =
+        mine.spare != nullptr ? std::exchange(mine.spare, nullptr) : depots[size_class].take();
+    mine.room = mine.blocks != nullptr ? 0 : bundle_blocks;
+    return mine.blocks != nullptr;
+}
+
+[[gnu::noinline]] inline bool make_room(std::size_t size_class) noexcept {
+    if (!may_cache()) return false;
+    shelf& mine = cache.shelves[size_class];
+    if (mine.spare != nullptr) depots[size_class].give(mine.spare, size_class);
+    mine.spare = std::exchange(mine.blocks, nullptr);
+    mine.room = bundle_blocks;
+    return true;
+}
+
+/// `bytes` is at most `largest_block`.
+inline void* allocate(std::size_t bytes) {
+    const std::size_t size_class = class_of(bytes);
+    shelf& mine = cache.shelves[size_class];
+    if (mine.blocks == nullptr && !restock(size_class)) [[unlikely]] {
+        return ::operator new(size_class* size_step);
+    }
+    ++mine.room;
+    return std::exchange(mine.blocks, mine.blocks->next);
+}
+
+inline void deallocate(void* block, std::size_t bytes) noexcept {
+    const std::size_t size_class = class_of(bytes);
+    shelf& mine = cache.shelves[size_class];
+    if (mine.room == 0 && !make_room(size_class)) [[unlikely]] {
+        return ::operator delete(block);
+    }
+    --mine.room;
+    auto* freed = ::new (block) free_block;
+    freed->next = std::exchange(mine.blocks, freed);
+}
+
+}  // namespace tidegate::detail::node_pool

@@ -1,0 +1,45 @@
+// Says which thread, or which serial executor, a piece of state belongs to.
+#pragma once
+
+#include <concepts>
+
+#include <tidegate/core/visibility.hpp>
+
+namespace tidegate {
+namespace detail {
+
+/// Identifies a live thread. Unlike std::this_thread::get_id(), it costs no call.
+using thread_id = const void*;
+
+TIDEGATE_PROCESS_WIDE inline thread_id current_thread() noexcept {
+#if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
+    return __builtin_thread_pointer();
+#else
+    static thread_local char anchor;
+    return &anchor;
+#endif
+}
+
+}  // namespace detail
+
+/// Something that knows whether the calling code may touch the state it stands for.
+template <class O>
+concept state_owner = std::copy_constructible<O> && requires(const O& owner) {
+    { owner.running_in_this_thread() } -> std::convertible_to<bool>;
+};
+
+/// The thread that constructed it.
+class thread_owner {
+public:
+    thread_owner() noexcept = default;
+    explicit thread_owner(detail::thread_id thread) noexcept : thread_(thread) {}
+
+    [[nodiscard]] bool running_in_this_thread() const noexcept {
+        return thread_ == detail::current_thread();
+    }
+
+private:
+    detail::thread_id thread_ = detail::current_thread();
+};
+
+}  // namespace tidegate

@@ -1,0 +1,12 @@
+// Places where work runs: a mailbox, a thread pool, the calling thread, and a twin for tests.
+#pragma once
+
+#include <tidegate/core.hpp>
+#include <tidegate/executor/concepts.hpp>
+#include <tidegate/executor/confined.hpp>
+#include <tidegate/executor/inline_executor.hpp>
+#include <tidegate/executor/mailbox.hpp>
+#include <tidegate/executor/manual_executor.hpp>
+#include <tidegate/executor/task.hpp>
+#include <tidegate/executor/thread_pool.hpp>
+#include <tidegate/executor/wait_policy.hpp>

@@ -1,0 +1,201 @@
+// The queues and the run loop behind `mailbox` and `manual_executor`.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <limits>
+#include <utility>
+
+#include <tidegate/core/error.hpp>
+#include <tidegate/core/thread_owner.hpp>
+#include <tidegate/executor/inbox.hpp>
+#include <tidegate/executor/inline_executor.hpp>
+#include <tidegate/executor/recycled.hpp>
+#include <tidegate/executor/wait_policy.hpp>
+#include <tidegate/executor/waitable.hpp>
+
+namespace tidegate::detail {
+
+/// The owner thread runs mail from plain lists and posts straight to them. Other threads post to
+/// the inbox, which the owner empties into its lists.
+class mail_loop {
+public:
+    using generation = inbox::generation;
+
+    /// Ordinary mail gets a turn after this many urgent ones in a row.
+    static constexpr unsigned max_urgent_streak = 64;
+    /// Idle tasks get a turn after this much other mail.
+    static constexpr unsigned max_idle_delay = 4096;
+
+    /// Starts a life on the calling thread. With no wait policy it is only ever run by hand.
+    generation open(any_wait_policy spin) noexcept {
+        spin_ = std::move(spin);
+        urgent_streak_ = idle_delay_ = 0;
+        is_mailbox_.store(static_cast<bool>(spin_), std::memory_order_relaxed);
+        owner_.store(current_thread(), std::memory_order_relaxed);
+        return inbox_.open();
+    }
+
+    void close() noexcept { inbox_.close(); }
+
+    void cancel() noexcept {
+        close();
+        collect();
+        urgent_.append(ordinary_);
+        urgent_.append(idle_);
+        drop_all(std::move(urgent_));
+    }
+
+    void retire() noexcept {
+        if (running_) abort_with("an executor was destroyed by one of its own tasks");
+        cancel();
+        spin_ = nullptr;
+    }
+
+    [[nodiscard]] thread_id owner() const noexcept {
+        return owner_.load(std::memory_order_relaxed);
+    }
+    [[nodiscard]] bool is_open() const noexcept { return inbox_.is_open(); }
+
+    /// Whether the handle is current and the caller is the owner.
+    [[nodiscard]] bool is_local(generation handle) const noexcept {
+        return inbox_.accepts(handle) && owner() == current_thread();
+    }
+
+    [[nodiscard]] bool is_mailbox() const noexcept {
+        return is_mailbox_.load(std::memory_order_relaxed);
+    }
+
+    void post(generation handle, task_node* node, bool urgent) noexcept {
+        if (!is_local(handle)) return inbox_.post(handle, node, urgent);
+        collect();  // what other threads posted earlier stays earlier
+        (urgent ? urgent_ : ordinary_).push(node);
+    }
+
+    void post_idle(generation handle, task_node* node) noexcept {
+        if (!is_local(handle)) return inbox_.post(handle, node, false);
+        idle_.push(node);
+    }
+
+    void check_owner() const {
+        if (owner() != current_thread()) {
+            raise(errc::wrong_thread,
+                  "only the thread that constructed a mailbox or manual_executor may run its "
+                  "tasks; other threads post through get_executor()");
+        }
+    }
+
+    [[nodiscard]] std::size_t pending() noexcept {
+        collect();
+        return urgent_.size() + ordinary_.size() + idle_.size();
+    }
+
+    /// Runs up to `most` tasks, idle ones included, and returns how many.
+    std::size_t poll(std::size_t most = std::numeric_limits<std::size_t>::max()) {
+        const running_scope scope(*this);
+        const task_scope mail_may_not_wait;
+        std::size_t count = 0;
+        while (count < most && run_one()) ++count;
+        return count;
+    }
+
+    /// Runs as much mail as is waiting now. The loop is not idle afterwards, so idle tasks stay.
+    void catch_up() {
+        collect();
+        if (const std::size_t waiting = urgent_.size() + ordinary_.size()) poll(waiting);
+    }
+
+    template <waitable W>
+    typename W::value_type run_until(W pending) {
+        check_owner();
+        if (pending.is_ready()) return std::move(pending).get();
+        if (in_task()) {
+            raise(errc::would_deadlock,
+                  "run_until() was called inside a task, which may not wait; return the future, "
+                  "or continue it with then(executor, f)");
+        }
+        std::atomic<bool> done{false};
+        const auto signal = [this, &done] {
+            done.store(true, std::memory_order_release);  // publishes the result to the owner
+            inbox_.wake();
+        };
+        return wait_for(std::move(pending), signal, [&] { run_until_set(done); });
+    }
+
+private:
+    class running_scope {
+    public:
+        explicit running_scope(mail_loop& loop) : running_(loop.running_) {
+            loop.check_owner();
+            if (in_task()) {
+                raise(errc::would_deadlock,
+                      "a task tried to run an executor's loop; return from the task, and the "
+                      "queued work will run");
+            }
+            running_ = true;
+        }
+        running_scope(const running_scope&) = delete;
+        running_scope& operator=(const running_scope&) = delete;
+        ~running_scope() { running_ = false; }
+
+    private:
+        bool& running_;
+    };
+
+    void run_until_set(const std::atomic<bool>& done) {
+        const running_scope scope(*this);
+        const task_scope mail_may_not_wait;
+        const work_probe has_work = [this, &done] {
+            return inbox_.has_tasks() || done.load(std::memory_order_relaxed);
+        };
+        while (!done.load(std::memory_order_acquire)) {
+            if (!run_one() && !spin_(has_work)) inbox_.sleep(has_work);
+        }
+    }
+
+    void collect() noexcept {
+        if (inbox_.has_tasks()) inbox_.collect(ordinary_, urgent_);
+    }
+
+    bool run_one() noexcept {
+        task_node* node = next();
+        if (node != nullptr) node->run();
+        return node != nullptr;
+    }
+
+    task_node* next() noexcept {
+        if (ordinary_.empty() || inbox_.has_urgent()) collect();
+        if (!urgent_.empty() && urgent_streak_++ < max_urgent_streak) return urgent_.pop();
+        urgent_streak_ = 0;
+        if (!idle_.empty() && (ordinary_.empty() || ++idle_delay_ > max_idle_delay)) {
+            idle_delay_ = 0;
+            idle_.append(ordinary_);
+            ordinary_.append(idle_);
+        }
+        return ordinary_.empty() ? urgent_.pop() : ordinary_.pop();
+    }
+
+    inbox inbox_;
+
+    // Read by every post, from any thread.
+    alignas(cache_gap) std::atomic<thread_id> owner_{nullptr};
+    std::atomic<bool> is_mailbox_{false};
+
+    // The owner's alone.
+    alignas(cache_gap) task_queue ordinary_;
+    task_queue urgent_;
+    task_queue idle_;
+    unsigned urgent_streak_ = 0;
+    unsigned idle_delay_ = 0;
+    bool running_ = false;
+    any_wait_policy spin_;
+};
+
+/// Whether blocking this thread would leave mail unread.
+inline bool owns_open_mailbox() {
+    return recycled<mail_loop>::any_of([](const mail_loop& loop) {
+        return loop.is_open() && loop.is_mailbox() && loop.owner() == current_thread();
+    });
+}
+
+}  // namespace tidegate::detail

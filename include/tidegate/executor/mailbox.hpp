@@ -1,0 +1,35 @@
+// An executor run by the thread that owns it: the home of state that needs no lock.
+#pragma once
+
+#include <concepts>
+#include <utility>
+
+#include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/executor/wait_policy.hpp>
+#include <tidegate/executor/waitable.hpp>
+
+namespace tidegate {
+
+/// Any thread posts; the thread that constructed the mailbox runs the mail, one task at a time.
+/// If one post happens before another, on any threads, its task runs first.
+///
+/// Blocking: only `run_until` waits.
+/// Lifetime: destruction drops the mail, and later hops fail with `errc::executor_closed`.
+/// Destroy it on its own thread, or once that thread has stopped using it.
+class mailbox : public detail::loop_holder {
+public:
+    mailbox() : mailbox(adaptive_spin{}) {}
+
+    /// `wait` is a `wait_policy`.
+    template <std::move_constructible Wait>
+    explicit mailbox(Wait wait) : loop_holder(detail::erase_wait_policy(std::move(wait))) {}
+
+    /// Runs mail until `pending` is ready, then returns its value or throws its failure.
+    /// Owner only. Inside a task it throws `errc::would_deadlock` rather than wait.
+    template <waitable W>
+    typename W::value_type run_until(W pending) {
+        return loop().run_until(std::move(pending));
+    }
+};
+
+}  // namespace tidegate

@@ -1,0 +1,118 @@
+// The handle through which any thread posts to a `mailbox` or a `manual_executor`.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include <tidegate/core/thread_owner.hpp>
+#include <tidegate/executor/mail_loop.hpp>
+#include <tidegate/executor/task.hpp>
+
+namespace tidegate {
+namespace detail {
+class loop_holder;
+class producer_wait;
+}  // namespace detail
+
+/// Safe to use after its mailbox is closed or destroyed: the task is then dropped.
+class mailbox_executor {
+public:
+    void execute(task work) const { loop_->post(generation_, work.release(), urgent_ != 0); }
+
+    /// Runs `work` when there is no other mail, before the loop waits or `poll` returns, or after
+    /// 4,096 other tasks. Called from another thread, it is ordinary mail.
+    void on_idle(task work) const { loop_->post_idle(generation_, work.release()); }
+
+    /// The mailbox's thread. Ask while the mailbox exists.
+    [[nodiscard]] thread_owner owner() const noexcept { return thread_owner(loop_->owner()); }
+
+    [[nodiscard]] bool running_in_this_thread() const noexcept {
+        return owner().running_in_this_thread();
+    }
+
+    friend bool operator==(const mailbox_executor&, const mailbox_executor&) = default;
+
+private:
+    friend detail::loop_holder;
+    friend detail::producer_wait;
+
+    static constexpr std::uint64_t generation_mask = ~std::uint64_t{0} >> 1U;
+
+    mailbox_executor(detail::mail_loop& loop, std::uint64_t generation, bool urgent) noexcept
+        : loop_(&loop), generation_(generation & generation_mask), urgent_(urgent ? 1U : 0U) {}
+
+    // Two words in all, as every continuation holds one of these.
+    detail::mail_loop* loop_;
+    std::uint64_t generation_ : 63;
+    std::uint64_t urgent_ : 1;
+};
+
+namespace detail {
+
+/// Lets a producer that is outside any task run its mailbox while it waits for room.
+class producer_wait {
+public:
+    /// The loop to run, or null where waiting is not allowed.
+    static mail_loop* loop_of(const mailbox_executor& place) noexcept {
+        mail_loop& loop = *place.loop_;
+        return loop.is_local(place.generation_) && loop.is_mailbox() && !in_task() ? &loop
+                                                                                   : nullptr;
+    }
+
+    static mail_loop* loop_of(const auto& /*other_executor*/) noexcept { return nullptr; }
+};
+
+/// What `mailbox` and `manual_executor` have in common.
+class loop_holder {
+public:
+    using executor_type = mailbox_executor;
+
+    loop_holder(const loop_holder&) = delete;
+    loop_holder& operator=(const loop_holder&) = delete;
+
+    /// Its tasks run in posting order. Any thread.
+    [[nodiscard]] mailbox_executor get_executor() const noexcept {
+        return {*loop_, generation_, false};
+    }
+
+    /// Its tasks run before ordinary mail, which still gets a turn after every 64. Any thread.
+    [[nodiscard]] mailbox_executor get_urgent_executor() const noexcept {
+        return {*loop_, generation_, true};
+    }
+
+    /// See `mailbox_executor::on_idle`.
+    void on_idle(task work) const { get_executor().on_idle(std::move(work)); }
+
+    [[nodiscard]] thread_owner owner() const noexcept { return get_executor().owner(); }
+
+    /// Runs mail until there is none, and returns how much ran. Never waits. Owner only.
+    std::size_t poll() { return loop_->poll(); }
+
+    /// How many tasks are queued. Owner only.
+    [[nodiscard]] std::size_t pending() const {
+        loop_->check_owner();
+        return loop_->pending();
+    }
+
+    /// Refuses new mail; what is queued can still be run. Any thread.
+    void close() noexcept { loop_->close(); }
+
+    /// Closes, and drops what is queued. Owner only.
+    void cancel() {
+        loop_->check_owner();
+        loop_->cancel();
+    }
+
+protected:
+    explicit loop_holder(any_wait_policy spin) : generation_(loop_->open(std::move(spin))) {}
+    ~loop_holder() { loop_->retire(); }
+
+    [[nodiscard]] mail_loop& loop() const noexcept { return *loop_; }
+
+private:
+    recycled<mail_loop> loop_;
+    mail_loop::generation generation_;
+};
+
+}  // namespace detail
+}  // namespace tidegate

@@ -1,0 +1,18 @@
+// An executor for tests: nothing runs until the test says so.
+#pragma once
+
+#include <tidegate/executor/mailbox_executor.hpp>
+
+namespace tidegate {
+
+/// A mailbox that is stepped by hand and never waits. It fits wherever a mailbox does, but a full
+/// `keyed_runner` on it throws `errc::queue_full` instead of running tasks behind the test's back.
+class manual_executor : public detail::loop_holder {
+public:
+    manual_executor() : loop_holder(nullptr) {}
+
+    /// Runs the next task; false if there is none. Owner only.
+    bool run_one() { return loop().poll(1) == 1; }
+};
+
+}  // namespace tidegate

@@ -1,0 +1,42 @@
+// What a thread needs of a future in order to wait for it, without knowing what a future is.
+#pragma once
+
+#include <concepts>
+#include <optional>
+#include <utility>
+
+#include <tidegate/core/result.hpp>
+#include <tidegate/executor/inline_executor.hpp>
+
+namespace tidegate {
+
+/// A result that may come later. `handle` calls a function with it once it has.
+template <class W>
+concept waitable = requires(W pending, void (*receive)(result<typename W::value_type>)) {
+    { pending.is_ready() } -> std::same_as<bool>;
+    { std::move(pending).get() } -> std::same_as<typename W::value_type>;
+    std::move(pending).handle(inline_executor{}, receive);
+};
+
+namespace detail {
+
+/// Calls `wait`, which must not return before `signal` has been called. That happens on the
+/// completing thread, once the result has been stored for this one.
+template <waitable W, std::invocable Signal, std::invocable Wait>
+typename W::value_type wait_for(W pending, Signal signal, Wait wait) {
+    using outcome = result<typename W::value_type>;
+    std::optional<outcome> slot;
+    (void)std::move(pending).handle(inline_executor{}, [&slot, signal](outcome&& arrived) {
+        try {
+            slot.emplace(std::move(arrived));
+        } catch (...) {
+            slot.emplace(std::current_exception());
+        }
+        signal();
+    });
+    wait();
+    return std::move(*slot).value();
+}
+
+}  // namespace detail
+}  // namespace tidegate
