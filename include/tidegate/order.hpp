@@ -1,0 +1,7 @@
+// The order that matters: per key, per epoch, and in batches to a store.
+#pragma once
+
+#include <tidegate/future.hpp>
+#include <tidegate/order/batcher.hpp>
+#include <tidegate/order/epoch_manager.hpp>
+#include <tidegate/order/keyed_runner.hpp>

@@ -1,0 +1,79 @@
+// What a `batcher` hands to its back end: requests, each with a place for its answer.
+#pragma once
+
+#include <concepts>
+#include <exception>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include <tidegate/core/result.hpp>
+#include <tidegate/future/promise.hpp>
+
+namespace tidegate {
+namespace detail {
+struct call_access;
+}  // namespace detail
+
+/// The back end may read or take the request, and answers on any thread. The caller sees the answer
+/// only when the whole batch is done. A later answer replaces an earlier one.
+template <std::move_constructible Request, payload Response>
+class batch_call {
+public:
+    explicit batch_call(Request&& asked) : request(std::move(asked)) {}
+
+    template <class U = detail::stored_t<Response>>
+        requires std::convertible_to<U, Response> && (!std::is_void_v<Response>)
+    void reply(U&& response) {
+        answer_.emplace(std::in_place, std::forward<U>(response));
+    }
+
+    void reply()
+        requires std::is_void_v<Response>
+    {
+        answer_.emplace(std::in_place);
+    }
+
+    /// Fails this call alone.
+    void fail(std::exception_ptr cause) { answer_.emplace(std::move(cause)); }
+
+    Request request;
+
+private:
+    friend detail::call_access;
+
+    detail::state_writer<Response> caller_;
+    std::optional<result<Response>> answer_;
+};
+
+/// In order of submission. Valid until the back end returns or, if it returns a future, until that
+/// is ready.
+template <std::move_constructible Request, payload Response>
+using batch = std::span<batch_call<Request, Response>>;
+
+/// Answers every call of a batch, and returns nothing or a `future<void>`.
+template <class B, class Request, class Response>
+concept batch_back_end =
+    std::move_constructible<B> && std::invocable<B&, batch<Request, Response>> &&
+    (std::is_void_v<std::invoke_result_t<B&, batch<Request, Response>>> ||
+     std::same_as<std::invoke_result_t<B&, batch<Request, Response>>, future<void>>);
+
+namespace detail {
+
+struct call_access {
+    static auto& caller(auto& call) noexcept { return call.caller_; }
+
+    /// Gives the caller the back end's answer.
+    static void deliver(auto& call) noexcept {
+        if (call.answer_) [[likely]] {
+            return call.caller_.set_result(std::move(*call.answer_));
+        }
+        call.caller_.set_failure(
+            make_failure(errc::broken_promise,
+                         "the back end finished a batch without reply() or fail() on a call"));
+    }
+};
+
+}  // namespace detail
+}  // namespace tidegate

@@ -1,0 +1,111 @@
+// Turns single requests into batches for a back end, with no timer.
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+#include <tidegate/core/error.hpp>
+#include <tidegate/executor/concepts.hpp>
+#include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/future/promise.hpp>
+#include <tidegate/order/batch.hpp>
+#include <tidegate/order/batcher_core.hpp>
+
+namespace tidegate {
+
+template <class P>
+concept batcher_policy = serial_executor<typename P::executor_type>;
+
+/// A runner's policy serves as well.
+struct default_batcher_policy {
+    using executor_type = mailbox_executor;
+};
+
+/// Sends a batch when it is full, or when the executor has nothing else to do: a busy stream gets
+/// full batches, and a lone request does not wait. An executor without `on_idle` gets the flush as
+/// an ordinary task.
+///
+/// The back end is called on the executor, with batches in order of submission. It answers each
+/// call, at once or on another thread. The answers hop back together. If the back end throws, or
+/// its future fails, every call of that batch fails, answered or not.
+///
+/// Thread safety: its executor only; the back end's future may complete on any thread.
+/// Blocking: never.
+/// Lifetime: destruction, on any thread, cancels what has not been sent and does not wait. The back
+/// end is kept until its batches have come back. Do not destroy a batcher from its back end.
+template <std::move_constructible Request, payload Response, class Policy = default_batcher_policy>
+class batcher {
+    static_assert(batcher_policy<Policy>,
+                  "tidegate::batcher: Policy must name a serial `executor_type`: a mailbox's or a "
+                  "strand, not a pool's.");
+
+public:
+    using executor_type = typename Policy::executor_type;
+    using batch_type = batch<Request, Response>;
+
+    /// `back_end` is a `batch_back_end`.
+    template <std::move_constructible BackEnd>
+    batcher(executor_type place, BackEnd back_end, batcher_options options = {})
+        : core_(new core(std::move(place), erase(std::move(back_end)), checked(options))) {}
+
+    template <context_of<executor_type> Context, std::move_constructible BackEnd>
+    batcher(Context& home, BackEnd back_end, batcher_options options = {})
+        : batcher(executor_type(home.get_executor()), std::move(back_end), options) {}
+
+    batcher(const batcher&) = delete;
+    batcher& operator=(const batcher&) = delete;
+    ~batcher() { core_->fail_unsent(detail::stock_failure<errc::cancelled>()); }
+
+    /// A future of the answer. It fails at once with `errc::queue_full` beyond `max_queued`, and
+    /// with `errc::closed` after `close()` or `cancel()`.
+    future<Response> submit(Request request) { return entered().submit(std::move(request)); }
+
+    /// Sends what has gathered now, if the back end has room.
+    void flush() { entered().send_batches(true); }
+
+    [[nodiscard]] batcher_status status() const { return entered().status(); }
+
+    /// Refuses new requests. Those accepted are still sent and answered.
+    void close() { entered().refuse_with(detail::stock_failure<errc::closed>()); }
+
+    /// Closes, and fails the requests that have not been sent with `errc::cancelled`.
+    void cancel() {
+        close();
+        core_->fail_unsent(detail::stock_failure<errc::cancelled>());
+    }
+
+private:
+    using core = detail::batcher_core<Request, Response, executor_type>;
+
+    template <class BackEnd>
+    static auto erase(BackEnd back_end) {
+        static_assert(batch_back_end<BackEnd, Request, Response>,
+                      "tidegate::batcher: the back end must take a tidegate::batch<Request, "
+                      "Response>, call reply() on each element, and return void or future<void>.");
+        if constexpr (std::is_void_v<std::invoke_result_t<BackEnd&, batch_type>>) {
+            return [serve = std::move(back_end)](batch_type calls) mutable {
+                serve(calls);
+                return make_ready_future();
+            };
+        } else {
+            return back_end;
+        }
+    }
+
+    static const batcher_options& checked(const batcher_options& options) {
+        detail::require_positive(options.max_batch, "batcher: max_batch");
+        detail::require_positive(options.max_batches_in_flight, "batcher: max_batches_in_flight");
+        detail::require_positive(options.max_queued, "batcher: max_queued");
+        return options;
+    }
+
+    [[nodiscard]] core& entered() const {
+        core_->enter();
+        return *core_;
+    }
+
+    typename core::ref core_;
+};
+
+}  // namespace tidegate

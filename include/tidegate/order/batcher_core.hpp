@@ -1,0 +1,231 @@
+// The state of a `batcher`: batches that fill, wait for a turn, travel and come back for reuse.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tidegate/core/intrusive_queue.hpp>
+#include <tidegate/core/ref_counted.hpp>
+#include <tidegate/core/spin_lock.hpp>
+#include <tidegate/core/unique_function.hpp>
+#include <tidegate/executor/concepts.hpp>
+#include <tidegate/future/promise.hpp>
+#include <tidegate/order/batch.hpp>
+#include <tidegate/order/owner_task.hpp>
+
+namespace tidegate {
+
+struct batcher_options {
+    std::size_t max_batch = 1000;
+    /// While the back end has this many, requests gather into fuller batches.
+    std::size_t max_batches_in_flight = 8;
+    /// Requests that have not been sent. Any more fail with `errc::queue_full`.
+    std::size_t max_queued = std::size_t{1} << 20U;
+};
+
+struct batcher_status {
+    std::size_t queued = 0;             ///< Requests that have not been sent.
+    std::size_t batches_in_flight = 0;  ///< Sent, and not answered.
+};
+
+namespace detail {
+
+/// The handle and each batch in flight hold a reference. The unsent requests are under a lock,
+/// which the owner has to itself unless the executor closes and another thread comes to fail them.
+template <std::move_constructible Request, payload Response, serial_executor Executor>
+class batcher_core : public ref_counted<batcher_core<Request, Response, Executor>> {
+public:
+    using back_end = unique_function<future<void>(batch<Request, Response>)>;
+
+    batcher_core(Executor place, back_end serve, batcher_options options)
+        : executor_(std::move(place)), serve_(std::move(serve)), options_(options) {}
+
+    batcher_core(const batcher_core&) = delete;
+    batcher_core& operator=(const batcher_core&) = delete;
+
+    ~batcher_core() {
+        while (parcel* unused = pop(spare_)) delete unused;
+    }
+
+    void enter() const {
+        if (!owner_.running_in_this_thread()) [[unlikely]] {
+            raise(errc::wrong_thread,
+                  "a batcher belongs to its executor; hop there first with then(executor, f)");
+        }
+    }
+
+    future<Response> submit(Request&& request) {
+        std::unique_lock guard(lock_);
+        if (refusal_ || queued_ >= options_.max_queued) [[unlikely]] {
+            return make_failed_future<Response>(refusal_ ? refusal_ : overflow());
+        }
+        if (!filling_) filling_ = fresh_parcel();
+        state_writer<Response> caller;
+        future<Response> answer = caller.open();
+        call_access::caller(filling_->calls.emplace_back(std::move(request))) = std::move(caller);
+        ++queued_;
+        const bool is_full = filling_->calls.size() == options_.max_batch;
+        if (is_full) full_.push(filling_.release());
+        guard.unlock();
+        if (is_full) {
+            send_batches(false);
+        } else {
+            flush_when_idle();
+        }
+        return answer;
+    }
+
+    /// Sends what the back end has room for.
+    void send_batches(bool partial_too) noexcept {
+        if (std::exchange(sending_, true)) return;
+        const task_scope back_end_may_not_wait;
+        while (has_room()) {
+            parcel* next = take_unsent(partial_too);
+            if (next == nullptr) break;
+            ++in_flight_;
+            next->send();
+        }
+        sending_ = false;
+    }
+
+    [[nodiscard]] batcher_status status() {
+        const std::lock_guard guard(lock_);
+        return {.queued = queued_, .batches_in_flight = in_flight_};
+    }
+
+    /// Any thread.
+    void refuse_with(const std::exception_ptr& cause) noexcept {
+        const std::lock_guard guard(lock_);
+        if (!refusal_) refusal_ = cause;
+    }
+
+    /// Any thread.
+    void fail_unsent(const std::exception_ptr& cause) noexcept {
+        refuse_with(cause);
+        while (const std::unique_ptr<parcel> unsent{take_unsent(true)}) unsent->fail_all(cause);
+    }
+
+    /// Any thread.
+    void on_executor_closed() noexcept { fail_unsent(stock_failure<errc::executor_closed>()); }
+
+private:
+    /// A batch. It is also the continuation of the back end's future, and the one task that brings
+    /// all the answers to the owner.
+    class parcel final : public task_node, public continuation {
+    public:
+        explicit parcel(batcher_core& core) noexcept : core_(core) {}
+
+        void send() noexcept {
+            (void)core_.share().release();  // until it is run or dropped
+            try {
+                served_ = future_access::take(core_.serve_(calls));
+            } catch (...) {
+                served_ = future_access::take(make_failed_future(std::current_exception()));
+            }
+            if (served_->attach(this) != nullptr) (void)resume();
+        }
+
+        void fail_all(const std::exception_ptr& cause) noexcept {
+            for (auto& call : calls) call_access::caller(call).set_failure(cause);
+        }
+
+        std::vector<batch_call<Request, Response>> calls;
+
+    private:
+        continuation* resume() noexcept override {
+            post(core_.executor_, this);
+            return nullptr;
+        }
+
+        void run() noexcept override {
+            const typename batcher_core::ref core(&core_);
+            --core->in_flight_;
+            core->send_batches(false);  // keeps the back end busy meanwhile
+            if (const std::exception_ptr failure = read_outcome(served_)->failure()) {
+                fail_all(failure);
+            } else {
+                for (auto& call : calls) call_access::deliver(call);
+            }
+            calls.clear();
+            core->spare_.push(this);
+            if (core->status().queued != 0) core->flush_when_idle();
+        }
+
+        void drop() noexcept override {
+            const typename batcher_core::ref core(&core_);
+            const std::unique_ptr<parcel> self(this);
+            fail_all(stock_failure<errc::executor_closed>());
+            core->on_executor_closed();
+        }
+
+        batcher_core& core_;
+        reader_of<future<void>> served_;
+    };
+
+    static parcel* pop(task_queue& parcels) noexcept { return static_cast<parcel*>(parcels.pop()); }
+
+    [[nodiscard]] bool has_room() const noexcept {
+        return in_flight_ < options_.max_batches_in_flight;
+    }
+
+    std::unique_ptr<parcel> fresh_parcel() {
+        if (spare_.empty()) return std::make_unique<parcel>(*this);
+        return std::unique_ptr<parcel>(pop(spare_));
+    }
+
+    parcel* take_unsent(bool partial_too) noexcept {
+        const std::lock_guard guard(lock_);
+        parcel* next = pop(full_);
+        if (next == nullptr && partial_too) next = filling_.release();
+        if (next != nullptr) queued_ -= next->calls.size();
+        return next;
+    }
+
+    // Without room there is no need: the next batch to come back calls this again.
+    void flush_when_idle() noexcept {
+        if (!flush_posted_ && has_room()) post_flush();
+    }
+
+    [[gnu::noinline]] void post_flush() noexcept {
+        flush_posted_ = true;
+        task_node* flush = make_owner_task(*this, [](batcher_core& core) {
+            core.flush_posted_ = false;
+            core.send_batches(true);
+        });
+        if constexpr (requires { executor_.on_idle(task{}); }) {
+            call_or_report([&] { executor_.on_idle(task(flush)); });
+        } else {
+            post(executor_, flush);
+        }
+    }
+
+    [[nodiscard]] std::exception_ptr overflow() const {
+        return make_failure(errc::queue_full,
+                            std::to_string(queued_) +
+                                " requests wait for the batcher's back end, which is max_queued");
+    }
+
+    const Executor executor_;
+    const owner_of_t<Executor> owner_ = owner_of(executor_);
+    back_end serve_;
+    const batcher_options options_;
+    task_queue spare_;
+    std::size_t in_flight_ = 0;
+    bool sending_ = false;
+    bool flush_posted_ = false;
+
+    spin_lock lock_;
+    std::unique_ptr<parcel> filling_;
+    task_queue full_;
+    std::size_t queued_ = 0;
+    std::exception_ptr refusal_;
+};
+
+}  // namespace detail
+}  // namespace tidegate

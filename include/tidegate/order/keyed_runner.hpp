@@ -1,0 +1,244 @@
+// Per-key ordering for asynchronous work: one key runs in sequence, different keys overlap.
+#pragma once
+
+#include <concepts>
+#include <exception>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include <tidegate/core/error.hpp>
+#include <tidegate/executor/concepts.hpp>
+#include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/future/future.hpp>
+#include <tidegate/order/owner_task.hpp>
+#include <tidegate/order/runner_core.hpp>
+#include <tidegate/order/runner_job.hpp>
+#include <tidegate/order/runner_policy.hpp>
+
+namespace tidegate {
+
+/// Starts a task only when the previous task with the same key has finished, and runs each
+/// non-record's action only when everything before it has.
+///
+/// A task, trigger or action is a callable that takes nothing or a `context&`. If it returns a
+/// future, it has finished when that is ready, and the callable is kept until then. A failed task
+/// fails its epoch, so no later action commits past it.
+///
+/// Thread safety: its executor only; a task's future may complete on any thread.
+/// Blocking: outside a task, `submit` and `on_non_record` run the mailbox. Nothing else does.
+/// Lifetime: destruction, on any thread, cancels what has not started and does not wait. Do not
+/// destroy a runner from inside one of its own calls. An idle key holds no memory.
+template <class Key, class Policy = default_runner_policy>
+class keyed_runner {
+    static_assert(runner_policy<Policy>,
+                  "tidegate::keyed_runner: Policy must name a serial `executor_type` (a mailbox's "
+                  "or a strand, not a pool's), an `observer` and `on_failure`. Derive it from "
+                  "tidegate::default_runner_policy.");
+    static_assert(std::copy_constructible<Key> && hashes_key<Policy, Key>,
+                  "tidegate::keyed_runner: Key must be copyable and have std::hash and ==. "
+                  "Otherwise give Policy its own `hash` and `key_equal`.");
+
+    using core = detail::runner_core<Key, Policy>;
+    using job = detail::job_ptr<core>;
+
+    template <class F>
+    using future_of = future<detail::job_value_t<core, std::decay_t<F>>>;
+
+public:
+    using key_type = Key;
+    using executor_type = typename Policy::executor_type;
+    using observer_type = typename Policy::observer;
+    using context = detail::runner_context<core>;
+
+    explicit keyed_runner(executor_type place, runner_options options = {},
+                          observer_type observer = {})
+        : core_(new core(std::move(place), checked(options), std::move(observer))) {}
+
+    template <context_of<executor_type> Context>
+    explicit keyed_runner(Context& home, runner_options options = {}, observer_type observer = {})
+        : keyed_runner(executor_type(home.get_executor()), options, std::move(observer)) {}
+
+    keyed_runner(const keyed_runner&) = delete;
+    keyed_runner& operator=(const keyed_runner&) = delete;
+
+    ~keyed_runner() {
+        if (core_->on_owner()) {
+            core_->cancel();
+        } else {
+            detail::post(get_executor(),
+                         detail::make_owner_task(*core_, [](core& state) { state.cancel(); }));
+        }
+    }
+
+    /// Any thread.
+    [[nodiscard]] executor_type get_executor() const { return core_->get_executor(); }
+
+    /// Queues a task behind the others of its key; on a free key it starts inside this call.
+    ///
+    /// On a mailbox and outside a task, it runs mail until there is room, and afterwards runs the
+    /// mail that is waiting. Elsewhere it throws `errc::queue_full` if there is no room. A stopped
+    /// runner throws its failure, and a closed one `errc::closed`.
+    template <std::move_constructible F>
+    void submit(Key key, F task) {
+        const auto where = wait_for_room(key);
+        core_->admit(where, std::move(key), detail::make_job(*core_, std::move(task)));
+        catch_up();
+    }
+
+    /// Like `submit`, with a future of what the task gives.
+    template <detail::job_callable<core> F>
+    future_of<F> submit_with_result(Key key, F task) {
+        const auto where = wait_for_room(key);
+        auto [made, outcome] = detail::make_job_with_result(*core_, std::move(task));
+        core_->admit(where, std::move(key), std::move(made));
+        catch_up();
+        return std::move(outcome);
+    }
+
+    /// Like `submit`, but runs no mail. Without room it returns false and leaves `task` as it was.
+    template <class F>
+        requires std::constructible_from<std::decay_t<F>, F>
+    [[nodiscard]] bool try_submit(const Key& key, F&& task) {
+        const auto [where, gate] = ask(key);
+        if (gate != admission::open) return false;
+        core_->admit(where, Key(key), detail::make_job(*core_, std::forward<F>(task)));
+        return true;
+    }
+
+    /// Like `try_submit`, with a future of what the task gives.
+    template <detail::job_callable<core> F>
+    [[nodiscard]] std::optional<future_of<F>> try_submit_with_result(const Key& key, F&& task) {
+        const auto [where, gate] = ask(key);
+        if (gate != admission::open) return std::nullopt;
+        auto [made, outcome] = detail::make_job_with_result(*core_, std::forward<F>(task));
+        core_->admit(where, Key(key), std::move(made));
+        return std::move(outcome);
+    }
+
+    /// Closes the open epoch with an action. The trigger, if given, runs first, once the epoch's
+    /// tasks have finished; the action then waits for the tasks that the trigger started.
+    ///
+    /// At `max_pending_epochs` it runs the mailbox, as `submit` does. Where it may not, it goes
+    /// over that limit, by at most `max_derived`, and no task is admitted meanwhile.
+    template <std::move_constructible Action, std::move_constructible... Trigger>
+        requires(sizeof...(Trigger) <= 1)
+    void on_non_record(epoch_mode mode, Action action, Trigger... trigger) {
+        wait_for_epoch_room();
+        core_->seal(mode, detail::make_job(*core_, std::move(action)),
+                    job(detail::make_job(*core_, std::move(trigger))...));
+    }
+
+    /// Like `on_non_record`, with a future of what the action gives.
+    template <detail::job_callable<core> Action, std::move_constructible... Trigger>
+        requires(sizeof...(Trigger) <= 1)
+    future_of<Action> on_non_record_with_result(epoch_mode mode, Action action,
+                                                Trigger... trigger) {
+        wait_for_epoch_room();
+        auto [made, outcome] = detail::make_job_with_result(*core_, std::move(action));
+        core_->seal(mode, std::move(made), job(detail::make_job(*core_, std::move(trigger))...));
+        return std::move(outcome);
+    }
+
+    /// Ready when there is room for a task, for callers that must not wait. It reserves nothing:
+    /// follow it with `try_submit`. It fails if the runner stops or closes first.
+    future<void> ready() { return entered().ready(std::nullopt); }
+    future<void> ready(Key key) { return entered().ready(std::move(key)); }
+
+    /// Ready when no task or action is left. If the runner has stopped, it fails with the first
+    /// cause once the running tasks have settled.
+    future<void> drain() { return entered().drain(); }
+
+    [[nodiscard]] runner_status<Key> status() const { return entered().status(); }
+    [[nodiscard]] observer_type& observer() const { return entered().epochs().observer(); }
+
+    /// Refuses new tasks and non-records. What was accepted finishes, and may still derive.
+    void close() { entered().close(); }
+
+    /// Closes, and drops the tasks and actions that have not started. If there were any, their
+    /// futures and `drain()` fail with `errc::cancelled`.
+    void cancel() { entered().cancel(); }
+
+private:
+    struct answer {
+        typename core::position where;
+        admission gate;
+    };
+
+    static const runner_options& checked(const runner_options& options) {
+        detail::require_positive(options.max_in_flight, "keyed_runner: max_in_flight");
+        detail::require_positive(options.max_per_key, "keyed_runner: max_per_key");
+        detail::require_positive(options.max_pending_epochs, "keyed_runner: max_pending_epochs");
+        return options;
+    }
+
+    [[nodiscard]] core& entered() const {
+        core_->enter();
+        return *core_;
+    }
+
+    [[nodiscard]] detail::mail_loop* loop_to_run() const noexcept {
+        return detail::producer_wait::loop_of(core_->get_executor());
+    }
+
+    void throw_if_stopped() {
+        if (std::exception_ptr why = core_->refusal()) std::rethrow_exception(std::move(why));
+    }
+
+    /// Throws if there will never be room.
+    answer ask(const Key& key) {
+        const auto where = entered().find(key);
+        const admission gate = core_->gate(where.found);
+        if (gate == admission::closed || gate == admission::failed) throw_if_stopped();
+        return {where, gate};
+    }
+
+    typename core::position wait_for_room(const Key& key) {
+        while (true) {
+            const auto [where, gate] = ask(key);
+            if (gate == admission::open) return where;
+            wait_at(gate, key);
+        }
+    }
+
+    [[gnu::noinline]] void wait_at(admission gate, const Key& key) {
+        if (detail::mail_loop* loop = loop_to_run()) return loop->run_until(core_->ready(key));
+        core_->come_back_later();  // a closed executor is the better explanation
+        core_->enter();
+        throw_if_stopped();
+        detail::raise(errc::queue_full,
+                      "keyed_runner has no room (" + std::string(to_string(gate)) +
+                          "), and only a producer on a mailbox and outside any task may wait; use "
+                          "try_submit() and ready(), or context.derive()");
+    }
+
+    void wait_for_epoch_room() {
+        const runner_options& limits = entered().options();
+        while (true) {
+            throw_if_stopped();
+            const std::size_t pending = core_->epochs().pending();
+            if (pending < limits.max_pending_epochs) return;
+            if (detail::mail_loop* loop = loop_to_run()) {
+                loop->run_until(core_->epoch_room());
+            } else if (pending - limits.max_pending_epochs < limits.max_derived) {
+                return;
+            } else {
+                detail::raise(errc::queue_full,
+                              std::to_string(pending) +
+                                  " epochs are pending, which is max_pending_epochs plus "
+                                  "max_derived; wait for ready() before the next non-record");
+            }
+        }
+    }
+
+    // Finishing records as soon as their results are in keeps few in flight, and those in the
+    // cache.
+    void catch_up() {
+        if (detail::mail_loop* loop = loop_to_run()) loop->catch_up();
+    }
+
+    typename core::ref core_;
+};
+
+}  // namespace tidegate
