@@ -1,0 +1,209 @@
+// Sums a column for each key and tumbling window of an out-of-order stream, with the state in a
+// store on another thread. Rows of different windows overlap their trips to the store; rows of one
+// window keep their order; and a window is printed only when every row before its watermark is in.
+#include <chrono>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include <tidegate/order.hpp>
+
+#include "support/options.hpp"
+#include "support/row_reader.hpp"
+#include "support/window_writer.hpp"
+
+namespace {
+
+struct window_id {
+    std::int64_t start;
+    std::string key;
+
+    auto operator<=>(const window_id&) const = default;
+};
+
+struct window_state {
+    std::uint64_t count = 0;
+    double sum = 0;
+    std::optional<double> last;
+
+    void add(std::optional<double> value) {
+        ++count;
+        if (!value) return;
+        sum += *value;
+        last = value;
+    }
+};
+
+using windows = std::map<window_id, window_state>;
+
+/// Stands in for a remote store: its data lives on a thread of its own, and it is served in
+/// batches.
+class window_store {
+public:
+    window_store(tidegate::mailbox& main, std::chrono::milliseconds latency)
+        : latency_(latency),
+          reads_(main, std::bind_front(&window_store::read_batch, this), one_at_a_time),
+          writes_(main, std::bind_front(&window_store::write_batch, this), one_at_a_time) {}
+
+    tidegate::future<window_state> read(const window_id& id) { return reads_.submit(id); }
+
+    tidegate::future<void> write(const window_id& id, const window_state& state) {
+        return writes_.submit({id, state});
+    }
+
+    /// Removes and returns the windows that start before `end`.
+    tidegate::future<windows> take_before(std::int64_t end) {
+        return trip([this, end] {
+            windows taken;
+            while (!data_.empty() && data_.begin()->first.start < end) {
+                taken.insert(taken.end(), data_.extract(data_.begin()));
+            }
+            return taken;
+        });
+    }
+
+private:
+    using entry = std::pair<window_id, window_state>;
+
+    // While the store is busy, requests gather into the next batch.
+    static constexpr tidegate::batcher_options one_at_a_time{.max_batches_in_flight = 1};
+
+    tidegate::future<void> read_batch(tidegate::batch<window_id, window_state> batch) {
+        return trip([this, batch] {
+            for (auto& call : batch) call.reply(data_[call.request]);
+        });
+    }
+
+    tidegate::future<void> write_batch(tidegate::batch<entry, void> batch) {
+        return trip([this, batch] {
+            for (auto& call : batch) {
+                data_[call.request.first] = call.request.second;
+                call.reply();
+            }
+        });
+    }
+
+    template <std::invocable Work>
+    tidegate::future<std::invoke_result_t<Work>> trip(Work work) {
+        return tidegate::async(thread_.get_executor(), [this, work] {
+            std::this_thread::sleep_for(latency_);
+            return work();
+        });
+    }
+
+    std::chrono::milliseconds latency_;
+    windows data_;
+    tidegate::thread_pool thread_{1};
+    tidegate::batcher<window_id, window_state> reads_;
+    tidegate::batcher<entry, void> writes_;
+};
+
+struct by_window : tidegate::default_runner_policy {
+    template <std::same_as<window_id> Id>
+    struct hash {
+        std::size_t operator()(const Id& id) const {
+            return std::hash<std::string>{}(id.key) ^ std::hash<std::int64_t>{}(id.start);
+        }
+    };
+};
+
+using runner = tidegate::keyed_runner<window_id, by_window>;
+
+class windowed_sum {
+public:
+    explicit windowed_sum(const support::window_options& options) : options_(options) {}
+
+    void run() {
+        // After a bad row, the windows that had closed before it are still printed.
+        const auto fed = tidegate::result<void>::of([this] { feed(); });
+        main_.run_until(runner_.drain());
+        fed.value();
+        output_.finish(counts_);
+    }
+
+private:
+    void feed() {
+        while (true) {
+            // The mailbox runs during the wait, so a quiet input holds nothing back.
+            auto chunk = tidegate::async(io_.get_executor(), [this] { return input_.read_some(); });
+            std::vector<support::row> rows = main_.run_until(std::move(chunk));
+            if (rows.empty()) break;
+            for (support::row& row : rows) on_row(std::move(row));
+        }
+        on_watermark(std::numeric_limits<std::int64_t>::max());
+    }
+
+    void on_row(support::row row) {
+        ++counts_.rows;
+        if (!row.time_ms) {
+            ++counts_.untimed;
+        } else if (const std::int64_t start = window_of(*row.time_ms); start < closed_before_) {
+            ++counts_.late;
+        } else {
+            add({start, std::move(row.key)}, row.value);
+            on_watermark(window_of(*row.time_ms - options_.lateness.count()));
+        }
+    }
+
+    /// The window is the key, so nothing comes between this read and its write.
+    void add(window_id id, std::optional<double> value) {
+        runner_.submit(std::move(id), [this, value](runner::context& task) {
+            const window_id& window = task.key();
+            return store_.read(window).then(main_.get_executor(), [&, value](window_state state) {
+                state.add(value);
+                return store_.write(window, state);
+            });
+        });
+    }
+
+    /// The action runs after every earlier row, and the next one waits for the future it returns.
+    void on_watermark(std::int64_t closed_before) {
+        if (closed_before <= closed_before_) return;
+        closed_before_ = closed_before;
+        const auto mode = options_.parallel_epochs ? tidegate::epoch_mode::parallel
+                                                   : tidegate::epoch_mode::serial;
+        runner_.on_non_record(mode, [this, closed_before] {
+            return store_.take_before(closed_before)
+                .then(io_.get_executor(), [this](const windows& closed) { print(closed); });
+        });
+    }
+
+    void print(const windows& closed) {
+        for (const auto& [id, state] : closed) {
+            output_.write(id.start, id.key, state.count, state.sum, state.last);
+        }
+        output_.flush();
+    }
+
+    /// Rounds down, for times before 1970 too.
+    [[nodiscard]] std::int64_t window_of(std::int64_t time) const {
+        const std::int64_t length = options_.window.count();
+        return time - (time % length + length) % length;
+    }
+
+    support::window_options options_;
+    support::row_reader input_{options_.input, options_.columns};
+    support::window_writer output_;
+    support::row_counts counts_;
+    std::int64_t closed_before_ = std::numeric_limits<std::int64_t>::min();
+
+    tidegate::mailbox main_;
+    tidegate::thread_pool io_{2, tidegate::sleep_at_once{}};  // one may wait on a quiet input
+    window_store store_{main_, options_.state_latency};
+    runner runner_{main_, {.max_in_flight = options_.max_in_flight}};
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return support::run_main(
+        "windowed_sum", [&] { windowed_sum(support::parse_window_options(argc, argv)).run(); });
+}
