@@ -1,0 +1,102 @@
+// E2: each record reads its key's count and writes it back plus one, in serial epochs.
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <tidegate/order.hpp>
+
+#include "order/workload.hpp"
+#include "support/harness.hpp"
+
+namespace bench {
+namespace {
+
+using key = std::uint32_t;
+using count = std::int64_t;
+using update = std::pair<key, count>;
+
+/// An array of counts, served on the calling thread or on one other.
+template <bool OnOtherThread>
+class counting_job {
+public:
+    counting_job() {
+        if (OnOtherThread) worker_.emplace(1);
+    }
+
+    void run(const std::vector<key>& keys) {
+        int records = 0;
+        int watermarks = 0;
+        for (const key each : keys) {
+            runner_.submit(each, [this, each] { return increment(each); });
+            if (++records % e2::records_per_watermark == 0) {
+                runner_.on_non_record(tidegate::epoch_mode::serial, [&] { ++watermarks; });
+            }
+        }
+        main_.run_until(runner_.drain());
+        check(watermarks == e2::records / e2::records_per_watermark, "watermarks were lost");
+    }
+
+    std::vector<count> counts = std::vector<count>(e2::key_count);
+
+private:
+    tidegate::future<void> increment(key id) {
+        return reads_.submit(id).then(main_.get_executor(), [this, id](count seen) {
+            return writes_.submit({id, seen + 1});
+        });
+    }
+
+    auto serve(std::invocable auto work) {
+        if constexpr (OnOtherThread) {
+            return tidegate::async(worker_->get_executor(), work);
+        } else {
+            work();
+        }
+    }
+
+    auto read(tidegate::batch<key, count> batch) {
+        return serve([this, batch] {
+            for (auto& call : batch) call.reply(counts[call.request]);
+        });
+    }
+
+    auto write(tidegate::batch<update, void> batch) {
+        return serve([this, batch] {
+            for (auto& call : batch) {
+                counts[call.request.first] = call.request.second;
+                call.reply();
+            }
+        });
+    }
+
+    tidegate::mailbox main_;
+    std::optional<tidegate::thread_pool> worker_;
+    tidegate::batcher<key, count> reads_{
+        main_, std::bind_front(&counting_job::read, this), {.max_batch = e2::batch_size}};
+    tidegate::batcher<update, void> writes_{
+        main_, std::bind_front(&counting_job::write, this), {.max_batch = e2::batch_size}};
+    tidegate::keyed_runner<key> runner_{main_, {.max_in_flight = e2::max_in_flight}};
+};
+
+template <bool OnOtherThread>
+void count_by_key(benchmark::State& state) {
+    const std::vector<key> keys = uniform_keys(e2::records, e2::key_count);
+    std::vector<count> expected(e2::key_count);
+    for (const key each : keys) ++expected[each];
+
+    counting_job<OnOtherThread> job;
+    const auto check_and_reset = [&] {
+        check(job.counts == expected, "wrong counts");
+        std::fill(job.counts.begin(), job.counts.end(), 0);
+    };
+    measure(
+        state, e2::records, [&] { job.run(keys); }, check_and_reset);
+}
+
+BENCHMARK(count_by_key<false>)->Name("E2/same/tidegate")->UseRealTime();
+BENCHMARK(count_by_key<true>)->Name("E2/other/tidegate")->UseRealTime();
+
+}  // namespace
+}  // namespace bench
