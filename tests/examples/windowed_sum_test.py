@@ -86,7 +86,8 @@ def spell_time(rng: random.Random, ms: int) -> str:
 def spell_value(rng: random.Random) -> str:
     """Magnitudes differ so much that a sum in any other order would show."""
     number = rng.uniform(-1, 1) * 10 ** rng.randint(-7, 18)
-    return rng.choices([repr(number), str(rng.randint(-9, 9)), "-0.0", "", "NA"], [9, 4, 1, 1, 1])[0]
+    spellings = [repr(number), str(rng.randint(-9, 9)), "-0.0", "", "NA"]
+    return rng.choices(spellings, [9, 4, 1, 1, 1])[0]
 
 
 def stream(seed: int, rows: int, start_ms: int = MARCH_2024_MS, separator: str = ",") -> bytes:
