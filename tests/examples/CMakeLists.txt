@@ -6,8 +6,6 @@ target_link_libraries(example_support_tests PRIVATE example_support)
 
 # The reference needs the ISO 8601 parser of Python 3.11.
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
-if(TARGET windowed_sum)
-    tidegate_add_check(windowed_sum
-        "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/windowed_sum_test.py"
-        $<TARGET_FILE:windowed_sum> $<TARGET_FILE:sample_stream>)
-endif()
+tidegate_add_check(windowed_sum
+    "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/windowed_sum_test.py"
+    $<TARGET_FILE:windowed_sum> $<TARGET_FILE:sample_stream>)
