@@ -5,10 +5,12 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <limits>
 #include <map>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <thread>
 #include <utility>
@@ -106,16 +108,25 @@ private:
     tidegate::batcher<entry, void> writes_;
 };
 
-struct by_window : tidegate::default_runner_policy {
+struct job_policy : tidegate::default_runner_policy {
     template <std::same_as<window_id> Id>
     struct hash {
         std::size_t operator()(const Id& id) const {
             return std::hash<std::string>{}(id.key) ^ std::hash<std::int64_t>{}(id.start);
         }
     };
+
+    /// Ends the wait for a quiet input when the job has failed.
+    struct observer : tidegate::no_epoch_observer {
+        void on_failed(tidegate::epoch_id, const std::exception_ptr&) noexcept {
+            stop.request_stop();
+        }
+
+        std::stop_source stop;
+    };
 };
 
-using runner = tidegate::keyed_runner<window_id, by_window>;
+using runner = tidegate::keyed_runner<window_id, job_policy>;
 
 class windowed_sum {
 public:
@@ -131,10 +142,12 @@ public:
 
 private:
     void feed() {
+        const auto read = [this, stop = runner_.observer().stop.get_token()] {
+            return input_.read_some(stop);
+        };
         while (true) {
             // The mailbox runs during the wait, so a quiet input holds nothing back.
-            auto chunk = tidegate::async(io_.get_executor(), [this] { return input_.read_some(); });
-            std::vector<support::row> rows = main_.run_until(std::move(chunk));
+            auto rows = main_.run_until(tidegate::async(io_.get_executor(), read));
             if (rows.empty()) break;
             for (support::row& row : rows) on_row(std::move(row));
         }

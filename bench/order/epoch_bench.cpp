@@ -1,5 +1,6 @@
 // E1: complete the oldest of the records in flight and admit a new one, in parallel epochs.
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include <tidegate/order.hpp>
@@ -18,12 +19,14 @@ void turn_over_records(benchmark::State& state) {
     std::int64_t closed = 0;
     std::int64_t actions_run = 0;
     measure(state, std::int64_t{epochs_per_round} * e1::records_per_epoch, [&] {
-        auto oldest = ring.begin();
+        auto& manager = epochs;  // locals, which stay in registers
+        const std::span slots(ring);
+        auto oldest = slots.begin();
         for (int epoch = 0; epoch < epochs_per_round; ++epoch, ++closed) {
             for (int i = 0; i < e1::records_per_epoch; ++i) {
                 oldest->complete();
-                *oldest = epochs.on_record();
-                if (++oldest == ring.end()) oldest = ring.begin();
+                *oldest = manager.on_record();
+                if (++oldest == slots.end()) oldest = slots.begin();
             }
             epochs.on_non_record(tidegate::epoch_mode::parallel, [&] { ++actions_run; });
         }

@@ -16,7 +16,13 @@ namespace {
 
 using key = std::uint32_t;
 using count = std::int64_t;
-using update = std::pair<key, count>;
+
+/// Reads and writes share one batcher, as they share one buffer in Flink.
+struct access {
+    key id;
+    bool is_write = false;
+    count value = 0;
+};
 
 /// An array of counts, served on the calling thread or on one other.
 template <bool OnOtherThread>
@@ -42,41 +48,31 @@ public:
     std::vector<count> counts = std::vector<count>(e2::key_count);
 
 private:
-    tidegate::future<void> increment(key id) {
-        return reads_.submit(id).then(main_.get_executor(), [this, id](count seen) {
-            return writes_.submit({id, seen + 1});
+    tidegate::future<count> increment(key id) {
+        return store_.submit({id}).then(main_.get_executor(), [this, id](count seen) {
+            return store_.submit({id, true, seen + 1});
         });
     }
 
-    auto serve(std::invocable auto work) {
-        if constexpr (OnOtherThread) {
-            return tidegate::async(worker_->get_executor(), work);
-        } else {
-            work();
-        }
-    }
-
-    auto read(tidegate::batch<key, count> batch) {
-        return serve([this, batch] {
-            for (auto& call : batch) call.reply(counts[call.request]);
-        });
-    }
-
-    auto write(tidegate::batch<update, void> batch) {
-        return serve([this, batch] {
+    auto serve(tidegate::batch<access, count> batch) {
+        const auto apply = [this, batch] {
             for (auto& call : batch) {
-                counts[call.request.first] = call.request.second;
-                call.reply();
+                count& stored = counts[call.request.id];
+                if (call.request.is_write) stored = call.request.value;
+                call.reply(stored);
             }
-        });
+        };
+        if constexpr (OnOtherThread) {
+            return tidegate::async(worker_->get_executor(), apply);
+        } else {
+            apply();
+        }
     }
 
     tidegate::mailbox main_;
     std::optional<tidegate::thread_pool> worker_;
-    tidegate::batcher<key, count> reads_{
-        main_, std::bind_front(&counting_job::read, this), {.max_batch = e2::batch_size}};
-    tidegate::batcher<update, void> writes_{
-        main_, std::bind_front(&counting_job::write, this), {.max_batch = e2::batch_size}};
+    tidegate::batcher<access, count> store_{
+        main_, std::bind_front(&counting_job::serve, this), {.max_batch = e2::batch_size}};
     tidegate::keyed_runner<key> runner_{main_, {.max_in_flight = e2::max_in_flight}};
 };
 

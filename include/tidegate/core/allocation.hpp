@@ -41,12 +41,13 @@ struct heap_allocation {
 /// The default: nodes of up to 512 bytes are recycled through per-thread free lists.
 /// Defining TIDEGATE_NO_NODE_POOL in the whole program makes it the same as `heap_allocation`.
 struct pooled_allocation {
-    static void* allocate(std::size_t bytes, std::size_t alignment) {
+    [[gnu::always_inline]] static void* allocate(std::size_t bytes, std::size_t alignment) {
         if (is_pooled(bytes, alignment)) return detail::node_pool::allocate(bytes);
         return heap_allocation::allocate(bytes, alignment);
     }
 
-    static void deallocate(void* block, std::size_t bytes, std::size_t alignment) noexcept {
+    [[gnu::always_inline]] static void deallocate(void* block, std::size_t bytes,
+                                                  std::size_t alignment) noexcept {
         if (is_pooled(bytes, alignment)) return detail::node_pool::deallocate(block, bytes);
         heap_allocation::deallocate(block, bytes, alignment);
     }

@@ -14,7 +14,7 @@
 
 namespace tidegate {
 
-enum class errc {
+enum class TIDEGATE_PROCESS_WIDE errc {
     broken_promise = 1,  ///< Whoever owed a result went away without giving one.
     executor_closed,     ///< Work was sent to an executor that is closed or destroyed.
     would_deadlock,      ///< A wait was refused because the waiting thread has other duties.
@@ -104,6 +104,10 @@ namespace detail {
     throw error(code, text);
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void rethrow(const std::exception_ptr& failure) {
+    std::rethrow_exception(failure);
+}
+
 /// For misuse that is found where nothing may throw.
 [[noreturn, gnu::cold]] inline void abort_with(const char* text) noexcept {
     (void)std::fprintf(stderr, "tidegate: %s\n", text);
@@ -116,7 +120,7 @@ inline std::exception_ptr make_failure(errc code, std::string_view text) {
 
 /// One failure for each code, shared by the destructors that may have to hand out millions.
 template <errc Code>
-const std::exception_ptr& stock_failure() noexcept {
+TIDEGATE_PROCESS_WIDE const std::exception_ptr& stock_failure() noexcept {
     static const auto* const failure = new std::exception_ptr(std::make_exception_ptr(error(Code)));
     return *failure;
 }

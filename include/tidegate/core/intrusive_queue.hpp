@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <utility>
 
+#include <tidegate/core/prefetch.hpp>
+
 namespace tidegate::detail {
 
 /// Allocates nothing and owns nothing: whoever pops a node is responsible for it.
@@ -28,7 +30,11 @@ public:
         Node* node = head_;
         if (node == nullptr) return nullptr;
         head_ = node->next;
-        if (head_ == nullptr) tail_ = nullptr;
+        if (head_ == nullptr) {
+            tail_ = nullptr;
+        } else {
+            prefetch_node(head_);
+        }
         --size_;
         return node;
     }

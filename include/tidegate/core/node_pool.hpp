@@ -117,7 +117,7 @@ inline bool may_cache() noexcept {
 }
 
 /// `bytes` is at most `largest_block`.
-inline void* allocate(std::size_t bytes) {
+[[gnu::always_inline]] inline void* allocate(std::size_t bytes) {
     const std::size_t size_class = class_of(bytes);
     shelf& mine = cache.shelves[size_class];
     if (mine.blocks == nullptr && !restock(size_class)) [[unlikely]] {
@@ -127,7 +127,7 @@ inline void* allocate(std::size_t bytes) {
     return std::exchange(mine.blocks, mine.blocks->next);
 }
 
-inline void deallocate(void* block, std::size_t bytes) noexcept {
+[[gnu::always_inline]] inline void deallocate(void* block, std::size_t bytes) noexcept {
     const std::size_t size_class = class_of(bytes);
     shelf& mine = cache.shelves[size_class];
     if (mine.room == 0 && !make_room(size_class)) [[unlikely]] {

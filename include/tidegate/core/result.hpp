@@ -90,7 +90,7 @@ public:
     decltype(auto) value() & { return value_of(*this); }
     decltype(auto) value() const& { return value_of(*this); }
     T value() && {
-        if (failure_) std::rethrow_exception(failure_);
+        if (failure_) detail::rethrow(failure_);
         if constexpr (!std::is_void_v<T>) return std::move(value_);
     }
 
@@ -106,7 +106,7 @@ private:
     }
 
     static decltype(auto) value_of(auto& self) {
-        if (self.failure_) std::rethrow_exception(self.failure_);
+        if (self.failure_) detail::rethrow(self.failure_);
         if constexpr (!std::is_void_v<T>) return (self.value_);
     }
 

@@ -2,5 +2,6 @@
 #pragma once
 
 /// Marks a variable, a function with statics or an exception type that the dynamic linker must
-/// merge across libraries, even those built with -fvisibility=hidden.
+/// merge across libraries, even those built with -fvisibility=hidden. A template is only as visible
+/// as its arguments, so their types need the mark as well.
 #define TIDEGATE_PROCESS_WIDE [[gnu::visibility("default")]]

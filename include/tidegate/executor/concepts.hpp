@@ -34,8 +34,12 @@ namespace detail {
 /// Posts from where nothing may throw. The executor is taken by value because the task may run,
 /// and free the original, before `execute` returns.
 template <executor Executor>
-void post(Executor place, task_node* node) noexcept {
-    call_or_report([&] { place.execute(task(node)); });
+[[gnu::always_inline]] inline void post(Executor place, task_node* node) noexcept {
+    try {
+        place.execute(task(node));
+    } catch (...) {
+        report_unread(std::current_exception());
+    }
 }
 
 /// Who may touch state that lives on `place`. A thread stays the owner after its mailbox is gone.

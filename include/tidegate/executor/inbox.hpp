@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include <tidegate/core/spin_lock.hpp>
+#include <tidegate/core/visibility.hpp>
 #include <tidegate/executor/task.hpp>
 
 namespace tidegate::detail {
@@ -18,7 +19,7 @@ namespace tidegate::detail {
 ///
 /// An inbox serves one executor after another. The generation is odd while it is open and changes
 /// at each open and close; a handle remembers the generation it was made in.
-class inbox {
+class TIDEGATE_PROCESS_WIDE inbox {
 public:
     using generation = std::uint64_t;
 
@@ -44,6 +45,11 @@ public:
         return generation_.load(std::memory_order_acquire) == handle;
     }
 
+    /// Whether the handle's executor, open or closed, is the last that this inbox has served.
+    [[nodiscard]] bool is_latest(generation handle) const noexcept {
+        return generation_.load(std::memory_order_acquire) <= handle + 1;
+    }
+
     [[nodiscard]] bool has_tasks() const noexcept {
         return has_tasks_.load(std::memory_order_relaxed);
     }
@@ -53,7 +59,7 @@ public:
     }
 
     /// Drops the task if the handle's executor is closed.
-    void post(generation handle, task_node* node, bool urgent) noexcept {
+    [[gnu::noinline]] void post(generation handle, task_node* node, bool urgent) noexcept {
         std::unique_lock guard(lock_);
         if (!accepts(handle)) {
             guard.unlock();
@@ -66,7 +72,7 @@ public:
     }
 
     /// Moves every task to the back of the caller's queues.
-    void collect(task_queue& ordinary, task_queue& urgent) noexcept {
+    [[gnu::noinline]] void collect(task_queue& ordinary, task_queue& urgent) noexcept {
         const std::lock_guard guard(lock_);
         if (!urgent_.empty()) has_urgent_.store(false, std::memory_order_relaxed);
         has_tasks_.store(false, std::memory_order_relaxed);

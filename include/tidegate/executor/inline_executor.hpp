@@ -33,7 +33,7 @@ template <std::invocable Work>
 
 /// Calls `work`, which does not throw: now, or from the outermost frame if this one is too deep.
 template <std::invocable Work>
-void run_inline(Work work) noexcept {
+[[gnu::always_inline]] inline void run_inline(Work work) noexcept {
     if (inline_frames.depth >= max_inline_depth) [[unlikely]] {
         return defer(std::move(work));
     }

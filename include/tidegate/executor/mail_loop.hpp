@@ -8,6 +8,7 @@
 
 #include <tidegate/core/error.hpp>
 #include <tidegate/core/thread_owner.hpp>
+#include <tidegate/core/visibility.hpp>
 #include <tidegate/executor/inbox.hpp>
 #include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/executor/recycled.hpp>
@@ -18,7 +19,7 @@ namespace tidegate::detail {
 
 /// The owner thread runs mail from plain lists and posts straight to them. Other threads post to
 /// the inbox, which the owner empties into its lists.
-class mail_loop {
+class TIDEGATE_PROCESS_WIDE mail_loop {
 public:
     using generation = inbox::generation;
 
@@ -62,18 +63,30 @@ public:
         return inbox_.accepts(handle) && owner() == current_thread();
     }
 
+    /// Like `is_local`, but it stays true after a close, while queued mail can still run.
+    [[nodiscard]] bool is_owner(generation handle) const noexcept {
+        return inbox_.is_latest(handle) && owner() == current_thread();
+    }
+
     [[nodiscard]] bool is_mailbox() const noexcept {
         return is_mailbox_.load(std::memory_order_relaxed);
     }
 
-    void post(generation handle, task_node* node, bool urgent) noexcept {
-        if (!is_local(handle)) return inbox_.post(handle, node, urgent);
+    [[gnu::always_inline]] void post(generation handle, task_node* node) noexcept {
+        if (!is_local(handle)) return inbox_.post(handle, node, false);
         collect();  // what other threads posted earlier stays earlier
-        (urgent ? urgent_ : ordinary_).push(node);
+        ordinary_.push(node);
+    }
+
+    [[gnu::noinline]] void post_urgent(generation handle, task_node* node) noexcept {
+        if (!is_local(handle)) return inbox_.post(handle, node, true);
+        collect();
+        urgent_.push(node);
     }
 
     void post_idle(generation handle, task_node* node) noexcept {
         if (!is_local(handle)) return inbox_.post(handle, node, false);
+        if (idle_.empty()) idle_delay_ = 0;
         idle_.push(node);
     }
 
@@ -91,7 +104,7 @@ public:
     }
 
     /// Runs up to `most` tasks, idle ones included, and returns how many.
-    std::size_t poll(std::size_t most = std::numeric_limits<std::size_t>::max()) {
+    [[gnu::noinline]] std::size_t poll(std::size_t most = std::numeric_limits<std::size_t>::max()) {
         const running_scope scope(*this);
         const task_scope mail_may_not_wait;
         std::size_t count = 0;
@@ -157,17 +170,26 @@ private:
         if (inbox_.has_tasks()) inbox_.collect(ordinary_, urgent_);
     }
 
-    bool run_one() noexcept {
-        task_node* node = next();
-        if (node != nullptr) node->run();
-        return node != nullptr;
+    [[gnu::always_inline]] bool run_one() noexcept {
+        if (ordinary_.empty() || !urgent_.empty() || inbox_.has_urgent() ||
+            ++idle_delay_ > max_idle_delay) {
+            task_node* node = choose_next();
+            if (node != nullptr) node->run();
+            return node != nullptr;
+        }
+        urgent_streak_ = 0;
+        ordinary_.pop()->run();
+        return true;
     }
 
-    task_node* next() noexcept {
-        if (ordinary_.empty() || inbox_.has_urgent()) collect();
-        if (!urgent_.empty() && urgent_streak_++ < max_urgent_streak) return urgent_.pop();
+    task_node* choose_next() noexcept {
+        collect();
+        if (!urgent_.empty() && urgent_streak_ < max_urgent_streak) {
+            ++urgent_streak_;
+            return urgent_.pop();
+        }
         urgent_streak_ = 0;
-        if (!idle_.empty() && (ordinary_.empty() || ++idle_delay_ > max_idle_delay)) {
+        if (ordinary_.empty() || ++idle_delay_ > max_idle_delay) {
             idle_delay_ = 0;
             idle_.append(ordinary_);
             ordinary_.append(idle_);

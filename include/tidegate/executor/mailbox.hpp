@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <type_traits>
 #include <utility>
 
 #include <tidegate/executor/mailbox_executor.hpp>
@@ -21,14 +22,19 @@ public:
     mailbox() : mailbox(adaptive_spin{}) {}
 
     /// `wait` is a `wait_policy`.
-    template <std::move_constructible Wait>
+    template <class Wait>
+        requires(!std::derived_from<Wait, detail::loop_holder> && std::move_constructible<Wait>)
     explicit mailbox(Wait wait) : loop_holder(detail::erase_wait_policy(std::move(wait))) {}
 
     /// Runs mail until `pending` is ready, then returns its value or throws its failure.
     /// Owner only. Inside a task it throws `errc::would_deadlock` rather than wait.
-    template <waitable W>
-    typename W::value_type run_until(W pending) {
-        return loop().run_until(std::move(pending));
+    template <class W>
+        requires waitable<std::remove_cvref_t<W>>
+    auto run_until(W&& pending) {
+        static_assert(std::constructible_from<std::remove_cvref_t<W>, W>,
+                      "tidegate::mailbox::run_until uses the future up. Write "
+                      "run_until(std::move(f)).");
+        return loop().run_until(std::forward<W>(pending));
     }
 };
 

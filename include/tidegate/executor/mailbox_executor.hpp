@@ -17,17 +17,21 @@ class producer_wait;
 /// Safe to use after its mailbox is closed or destroyed: the task is then dropped.
 class mailbox_executor {
 public:
-    void execute(task work) const { loop_->post(generation_, work.release(), urgent_ != 0); }
+    [[gnu::always_inline]] void execute(task work) const {
+        if (is_urgent()) return loop_->post_urgent(generation(), work.release());
+        loop_->post(stamp_, work.release());
+    }
 
     /// Runs `work` when there is no other mail, before the loop waits or `poll` returns, or after
-    /// 4,096 other tasks. Called from another thread, it is ordinary mail.
-    void on_idle(task work) const { loop_->post_idle(generation_, work.release()); }
+    /// 4,096 ordinary tasks. Called from another thread, it is ordinary mail.
+    void on_idle(task work) const { loop_->post_idle(generation(), work.release()); }
 
     /// The mailbox's thread. Ask while the mailbox exists.
     [[nodiscard]] thread_owner owner() const noexcept { return thread_owner(loop_->owner()); }
 
+    /// Never true on another thread than the mailbox's, even after the mailbox is destroyed.
     [[nodiscard]] bool running_in_this_thread() const noexcept {
-        return owner().running_in_this_thread();
+        return loop_->is_owner(generation());
     }
 
     friend bool operator==(const mailbox_executor&, const mailbox_executor&) = default;
@@ -36,15 +40,17 @@ private:
     friend detail::loop_holder;
     friend detail::producer_wait;
 
-    static constexpr std::uint64_t generation_mask = ~std::uint64_t{0} >> 1U;
+    static constexpr std::uint64_t urgent_bit = std::uint64_t{1} << 63U;
 
     mailbox_executor(detail::mail_loop& loop, std::uint64_t generation, bool urgent) noexcept
-        : loop_(&loop), generation_(generation & generation_mask), urgent_(urgent ? 1U : 0U) {}
+        : loop_(&loop), stamp_(urgent ? generation | urgent_bit : generation) {}
+
+    [[nodiscard]] bool is_urgent() const noexcept { return (stamp_ & urgent_bit) != 0; }
+    [[nodiscard]] std::uint64_t generation() const noexcept { return stamp_ & ~urgent_bit; }
 
     // Two words in all, as every continuation holds one of these.
     detail::mail_loop* loop_;
-    std::uint64_t generation_ : 63;
-    std::uint64_t urgent_ : 1;
+    std::uint64_t stamp_;
 };
 
 namespace detail {
@@ -55,8 +61,8 @@ public:
     /// The loop to run, or null where waiting is not allowed.
     static mail_loop* loop_of(const mailbox_executor& place) noexcept {
         mail_loop& loop = *place.loop_;
-        return loop.is_local(place.generation_) && loop.is_mailbox() && !in_task() ? &loop
-                                                                                   : nullptr;
+        return loop.is_local(place.generation()) && loop.is_mailbox() && !in_task() ? &loop
+                                                                                    : nullptr;
     }
 
     static mail_loop* loop_of(const auto& /*other_executor*/) noexcept { return nullptr; }

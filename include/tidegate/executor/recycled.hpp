@@ -15,6 +15,7 @@
 namespace tidegate::detail {
 
 /// Borrows a `T` for its own lifetime. The `T` is in whatever state its last borrower left it.
+/// `T` must be process-wide too, or each shared library gets a store of its own.
 template <std::default_initializable T>
 class TIDEGATE_PROCESS_WIDE recycled {
 public:

@@ -1,6 +1,7 @@
 // A fixed set of threads for work that blocks.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <concepts>
 #include <cstddef>
@@ -95,9 +96,12 @@ private:
             return inbox_->has_tasks() || has_backlog_.load(std::memory_order_relaxed) ||
                    !inbox_->is_open();
         };
-        while (true) {
+        for (std::size_t burst = 0;;) {
+            if (burst > 1 && !has_backlog_.load(std::memory_order_relaxed)) {
+                linger(spin, std::exchange(burst, 0));
+            }
             const bool closed = !inbox_->is_open();  // before the last look, so none is missed
-            if (detail::task_node* node = next()) {
+            if (detail::task_node* node = next(burst)) {
                 node->run();
             } else if (closed) {
                 return;
@@ -107,15 +111,24 @@ private:
         }
     }
 
+    // A worker that keeps up with a stream of posts would take the inbox's cache line from the
+    // poster for every task, which is most of the cost of a hop. So after a burst it lets the next
+    // one gather, for at most 64 turns of the wait policy. A lone task is never kept waiting.
+    static void linger(const detail::any_wait_policy& spin, std::size_t burst) noexcept {
+        std::size_t turns = std::min<std::size_t>(4 * burst, 64);
+        spin([&turns] { return turns == 0 || --turns == 0; });
+    }
+
     // Workers take from a backlog of their own, so they meet the posters once for each burst and
     // not once for each task.
-    detail::task_node* next() noexcept {
+    detail::task_node* next(std::size_t& burst) noexcept {
         const std::lock_guard guard(backlog_lock_);
         if (backlog_.empty() && inbox_->has_tasks()) {
             // Raised first: a worker that finds the inbox emptied, under its lock, sees this and
             // does not fall asleep on the rest of the burst.
             has_backlog_.store(true, std::memory_order_relaxed);
             inbox_->collect(backlog_, backlog_);
+            burst = backlog_.size();
         }
         detail::task_node* node = backlog_.pop();
         if (backlog_.empty()) has_backlog_.store(false, std::memory_order_relaxed);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <concepts>
 #include <functional>
+#include <thread>
 #include <utility>
 
 #include <tidegate/core/spin_lock.hpp>
@@ -35,6 +36,8 @@ public:
         const unsigned halvings = std::min(misses_ % retry_every, most_halvings);
         for (unsigned pauses = longest >> halvings; pauses > 0; --pauses) {
             detail::relax_cpu();
+            // The thread that would bring work may be waiting for this very core.
+            if (pauses % yield_every == yield_every / 2) std::this_thread::yield();
             if (has_work()) {
                 misses_ = 0;
                 return true;
@@ -46,6 +49,7 @@ public:
 
 private:
     static constexpr unsigned longest = 2048;
+    static constexpr unsigned yield_every = 256;
     static constexpr unsigned most_halvings = 5;
     static constexpr unsigned retry_every = 64;
 
@@ -62,7 +66,8 @@ any_wait_policy erase_wait_policy(Wait policy) {
         wait_policy<Wait>,
         "tidegate: a wait policy must be copyable and have bool spin(const "
         "tidegate::work_probe&). Try tidegate::adaptive_spin or tidegate::sleep_at_once.");
-    return [policy](const work_probe& has_work) mutable { return policy.spin(has_work); };
+    // A throw would unwind run_until while the future still points into its frame.
+    return [policy](const work_probe& has_work) mutable noexcept { return policy.spin(has_work); };
 }
 
 }  // namespace detail

@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -134,7 +135,7 @@ decltype(auto) call_with(F&& callable, result<In>& input) {
     } else if constexpr (std::is_void_v<In>) {
         return std::forward<F>(callable)();
     } else {
-        return std::forward<F>(callable)(std::move(input.value()));
+        return std::invoke(std::forward<F>(callable), std::move(input.value()));
     }
 }
 
@@ -173,10 +174,7 @@ public:
 private:
     continuation* settle() noexcept {
         if constexpr (Takes == takes::value) {
-            if (!input_->outcome().has_value()) {
-                std::exception_ptr failure = read_outcome(input_)->failure();
-                return this->settle_failed(std::move(failure));
-            }
+            if (!input_->outcome().has_value()) return pass_failure_on();
         } else if constexpr (Takes == takes::failure) {
             if (input_->outcome().has_value()) return this->settle_from(std::move(input_));
         }
@@ -185,6 +183,11 @@ private:
             const read_outcome input(input_);
             return call_with<Takes>(std::move(callable), *input);
         });
+    }
+
+    [[gnu::cold, gnu::noinline]] continuation* pass_failure_on() noexcept {
+        std::exception_ptr failure = read_outcome(input_)->failure();
+        return this->settle_failed(std::move(failure));
     }
 
     [[no_unique_address]] Executor executor_;

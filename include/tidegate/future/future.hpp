@@ -171,8 +171,9 @@ private:
 };
 
 /// Calls `callable` on `place` and returns a future of its outcome.
-template <future_policy Policy = default_future_policy, class Executor, std::move_constructible F>
+template <class Policy = default_future_policy, class Executor, std::move_constructible F>
 auto async(Executor&& place, F callable) {
+    static_assert(detail::check_future_arguments<void, Policy>());
     if constexpr (detail::check_executor<std::decay_t<Executor>>()) {
         static_assert(std::invocable<F>, "tidegate::async: the callable must take no arguments.");
         using value = detail::unwrapped_t<std::invoke_result_t<F>>;

@@ -8,6 +8,7 @@
 
 #include <tidegate/core/allocation.hpp>
 #include <tidegate/core/error.hpp>
+#include <tidegate/core/result.hpp>
 #include <tidegate/core/thread_owner.hpp>
 
 namespace tidegate {

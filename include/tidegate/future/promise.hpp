@@ -32,6 +32,12 @@ public:
     /// Whether a result is still owed.
     explicit operator bool() const noexcept { return state_ != nullptr; }
 
+    // Hints for a run of results: first the state, and a little later whoever waits on it.
+    void prefetch() const noexcept {
+        prefetch_line(reinterpret_cast<std::uintptr_t>(state_.get()));
+    }
+    void prefetch_consumer() const noexcept { state_->prefetch_consumer(); }
+
     // Each lets go of the state first, as an inline continuation may destroy this object.
 
     template <std::invocable Work>

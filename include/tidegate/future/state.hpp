@@ -21,6 +21,7 @@
 #include <utility>
 
 #include <tidegate/core/allocation.hpp>
+#include <tidegate/core/prefetch.hpp>
 #include <tidegate/core/result.hpp>
 #include <tidegate/core/unread_failure.hpp>
 #include <tidegate/executor/inline_executor.hpp>
@@ -43,7 +44,7 @@ protected:
     ~continuation() = default;
 };
 
-inline void resume_chain(continuation* first) noexcept {
+[[gnu::always_inline]] inline void resume_chain(continuation* first) noexcept {
     if (first == nullptr) return;
     run_inline([first] {
         for (continuation* due = first; due != nullptr;) due = due->resume();
@@ -88,7 +89,7 @@ public:
     }
 
     /// Returns the continuation to resume, if one is waiting.
-    [[nodiscard]] continuation* publish() noexcept {
+    [[nodiscard, gnu::always_inline]] continuation* publish() noexcept {
         const std::uintptr_t seen = arrive(ready);
         if (seen == empty) return nullptr;
         if (seen == detached) {
@@ -97,6 +98,11 @@ public:
         }
         word_.store(ready, std::memory_order_relaxed);  // the consumer has gone quiet: no race
         return as_continuation(seen);
+    }
+
+    /// A hint for a producer that is about to publish many results.
+    void prefetch_consumer() const noexcept {
+        prefetch_node(word_.load(std::memory_order_relaxed));
     }
 
     /// Instead of producing a result, sends the consumer on to `source` and frees this state.
@@ -135,7 +141,7 @@ public:
     result<T>& outcome() noexcept { return result_; }
 
     /// Frees a ready state whose outcome has been read.
-    void discard() noexcept {
+    [[gnu::always_inline]] void discard() noexcept {
         std::destroy_at(&result_);
         delete this;
     }
@@ -162,7 +168,7 @@ private:
         if (arrive(detached) == ready) discard_unread();
     }
 
-    void discard_unread() noexcept {
+    [[gnu::noinline]] void discard_unread() noexcept {
         if (!result_.has_value()) report_unread(result_.failure());
         discard();
     }

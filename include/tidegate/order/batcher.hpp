@@ -33,7 +33,8 @@ struct default_batcher_policy {
 /// Thread safety: its executor only; the back end's future may complete on any thread.
 /// Blocking: never.
 /// Lifetime: destruction, on any thread, cancels what has not been sent and does not wait. The back
-/// end is kept until its batches have come back. Do not destroy a batcher from its back end.
+/// end is kept until its batches have come back. Do not destroy a batcher from inside one of its
+/// own calls, which run the back end and may run inline continuations.
 template <std::move_constructible Request, payload Response, class Policy = default_batcher_policy>
 class batcher {
     static_assert(batcher_policy<Policy>,
@@ -52,6 +53,15 @@ public:
     template <context_of<executor_type> Context, std::move_constructible BackEnd>
     batcher(Context& home, BackEnd back_end, batcher_options options = {})
         : batcher(executor_type(home.get_executor()), std::move(back_end), options) {}
+
+    // This exists to explain a mistake.
+    template <detail::wrong_place_for<executor_type> Place, std::move_constructible BackEnd>
+    batcher(Place&& /*place*/, BackEnd /*back_end*/, batcher_options /*options*/ = {}) {
+        static_assert(detail::never<Place>,
+                      "tidegate::batcher: it runs on a mailbox, or on the serial executor that "
+                      "Policy names as `executor_type`. To use a pool, return "
+                      "tidegate::async(pool.get_executor(), f) from the back end.");
+    }
 
     batcher(const batcher&) = delete;
     batcher& operator=(const batcher&) = delete;

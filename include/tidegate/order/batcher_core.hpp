@@ -61,18 +61,19 @@ public:
     }
 
     future<Response> submit(Request&& request) {
-        std::unique_lock guard(lock_);
-        if (refusal_ || queued_ >= options_.max_queued) [[unlikely]] {
-            return make_failed_future<Response>(refusal_ ? refusal_ : overflow());
-        }
-        if (!filling_) filling_ = fresh_parcel();
-        state_writer<Response> caller;
-        future<Response> answer = caller.open();
-        call_access::caller(filling_->calls.emplace_back(std::move(request))) = std::move(caller);
-        ++queued_;
-        const bool is_full = filling_->calls.size() == options_.max_batch;
-        if (is_full) full_.push(filling_.release());
-        guard.unlock();
+        bool is_full = false;
+        future<Response> answer = [&] {
+            const std::lock_guard guard(lock_);
+            if (refusal_ || queued_ >= options_.max_queued) [[unlikely]] {
+                return refuse();
+            }
+            if (!filling_) start_filling();
+            future<Response> added = filling_->add(std::move(request));
+            ++queued_;
+            is_full = --filling_room_ == 0;
+            if (is_full) full_.push(filling_.release());
+            return added;
+        }();
         if (is_full) {
             send_batches(false);
         } else {
@@ -121,6 +122,17 @@ private:
     public:
         explicit parcel(batcher_core& core) noexcept : core_(core) {}
 
+        /// If this throws, nothing was added or promised.
+        future<Response> add(Request&& request) {
+            auto& caller = call_access::caller(calls.emplace_back(std::move(request)));
+            try {
+                return caller.open();
+            } catch (...) {
+                calls.pop_back();
+                throw;
+            }
+        }
+
         void send() noexcept {
             (void)core_.share().release();  // until it is run or dropped
             try {
@@ -150,11 +162,22 @@ private:
             if (const std::exception_ptr failure = read_outcome(served_)->failure()) {
                 fail_all(failure);
             } else {
-                for (auto& call : calls) call_access::deliver(call);
+                deliver_all();
             }
             calls.clear();
             core->spare_.push(this);
-            if (core->status().queued != 0) core->flush_when_idle();
+            core->flush_when_idle();
+        }
+
+        void deliver_all() noexcept {
+            const auto end = calls.end();
+            for (auto call = calls.begin(); call != end; ++call) {
+                if (end - call > 8) {
+                    call_access::caller(call[8]).prefetch();
+                    call_access::caller(call[4]).prefetch_consumer();
+                }
+                call_access::deliver(*call);
+            }
         }
 
         void drop() noexcept override {
@@ -174,15 +197,15 @@ private:
         return in_flight_ < options_.max_batches_in_flight;
     }
 
-    std::unique_ptr<parcel> fresh_parcel() {
-        if (spare_.empty()) return std::make_unique<parcel>(*this);
-        return std::unique_ptr<parcel>(pop(spare_));
+    [[gnu::noinline]] void start_filling() {
+        filling_.reset(spare_.empty() ? new parcel(*this) : pop(spare_));
+        filling_room_ = options_.max_batch;
     }
 
     parcel* take_unsent(bool partial_too) noexcept {
         const std::lock_guard guard(lock_);
         parcel* next = pop(full_);
-        if (next == nullptr && partial_too) next = filling_.release();
+        if (next == nullptr && partial_too && queued_ != 0) next = filling_.release();
         if (next != nullptr) queued_ -= next->calls.size();
         return next;
     }
@@ -193,6 +216,7 @@ private:
     }
 
     [[gnu::noinline]] void post_flush() noexcept {
+        if (status().queued == 0) return;
         flush_posted_ = true;
         task_node* flush = make_owner_task(*this, [](batcher_core& core) {
             core.flush_posted_ = false;
@@ -205,10 +229,12 @@ private:
         }
     }
 
-    [[nodiscard]] std::exception_ptr overflow() const {
-        return make_failure(errc::queue_full,
-                            std::to_string(queued_) +
-                                " requests wait for the batcher's back end, which is max_queued");
+    [[gnu::noinline]] future<Response> refuse() const {
+        if (refusal_) return make_failed_future<Response>(refusal_);
+        return make_failed_future<Response>(
+            error(errc::queue_full,
+                  std::to_string(queued_) +
+                      " requests wait for the batcher's back end, which is max_queued"));
     }
 
     const Executor executor_;
@@ -222,6 +248,7 @@ private:
 
     spin_lock lock_;
     std::unique_ptr<parcel> filling_;
+    std::size_t filling_room_ = 0;
     task_queue full_;
     std::size_t queued_ = 0;
     std::exception_ptr refusal_;

@@ -27,6 +27,8 @@ class epoch_ledger {
         explicit note(epoch_ledger* home) noexcept : ledger(home) {}
         note(const note& before) noexcept : ledger(before.ledger) {}
 
+        // The ledger's owner, one load nearer to a ticket; null once the manager is gone.
+        std::atomic<thread_id> completer{current_thread()};
         epoch_ledger* ledger;
         std::atomic<bool> dropped{false};
     };
@@ -81,12 +83,16 @@ public:
 
     // A ticket's calls. Those that use it up may free the ledger.
 
-    void complete(epoch& e) noexcept {
-        if (orphaned_) [[unlikely]] {
-            return drop(e);
-        }
-        if (--e.outstanding == 0) advance();
+    /// Whether the caller is the owner and the manager exists, so that count_out() will do.
+    static bool is_at_home(const epoch& e) noexcept {
+        return e.tag.completer.load(std::memory_order_relaxed) == current_thread();
     }
+
+    static void count_out(epoch& e) noexcept {
+        if (--e.outstanding == 0) e.tag.ledger->advance();
+    }
+
+    [[gnu::noinline]] void complete(epoch& e) noexcept { orphaned_ ? drop(e) : count_out(e); }
 
     void fail(epoch& e, const std::exception_ptr& cause) noexcept {
         shut_fast_path();
@@ -122,11 +128,13 @@ public:
     void orphan() noexcept {
         if (epochs_.acting()) abort_with("an epoch_manager was destroyed by its own action");
         notice_drops();
-        drop_actions();
+        if (epochs_.pending() != 0) drop_actions();
+        epochs_.stop_at(epochs_.oldest());  // so that late tickets never reach the observer
         orphaned_ = true;
         std::size_t tickets = 0;
         for (epoch* e = &epochs_.oldest(); e != nullptr; e = e->next.get()) {
             tickets += e->outstanding;
+            e->tag.completer.store(nullptr, std::memory_order_relaxed);
         }
         settle_balance(static_cast<std::ptrdiff_t>(tickets));
     }
@@ -175,9 +183,7 @@ private:
         }
     }
 
-    void drop_actions() noexcept {
-        epochs_.fail(epochs_.oldest(), stock_failure<errc::cancelled>(), true);
-    }
+    void drop_actions() noexcept { epochs_.cancel(stock_failure<errc::cancelled>()); }
 
     void settle_balance(std::ptrdiff_t change) noexcept {
         // Release publishes this side's last use; acquire shows them all to the one who deletes.
@@ -185,7 +191,9 @@ private:
     }
 
     void refuse_if_stopped() {
-        if (epochs_.has_failed()) std::rethrow_exception(epochs_.read_failure());
+        if (epochs_.has_failed()) {
+            std::rethrow_exception(epochs_.acting() ? epochs_.failure() : epochs_.read_failure());
+        }
         if (closed_) raise(errc::closed, "this epoch_manager is closed and takes no new work");
     }
 

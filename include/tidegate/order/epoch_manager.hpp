@@ -42,6 +42,7 @@ struct epoch_options {
 /// Thread safety: the constructing thread only, but a ticket may be destroyed anywhere.
 /// Blocking: never. Actions run inside the call that makes them due.
 /// Lifetime: destruction drops the actions that have not run. Tickets may outlive the manager.
+/// Do not destroy a manager from one of its own actions.
 template <class Policy = default_epoch_policy>
 class epoch_manager {
     static_assert(epoch_policy<Policy>,
@@ -68,7 +69,12 @@ public:
         [[nodiscard]] epoch_id epoch() const { return checked().id; }
 
         /// The work is done. Runs the actions that this makes due.
-        void complete() { checked().tag.ledger->complete(*epoch_.release()); }
+        void complete() {
+            if (epoch_ && ledger::is_at_home(*epoch_)) [[likely]] {
+                return ledger::count_out(*epoch_.release());
+            }
+            checked().tag.ledger->complete(*epoch_.release());
+        }
 
         /// The work is lost, for this reason.
         void fail(const std::exception_ptr& cause) {
@@ -121,12 +127,15 @@ public:
 
     /// Closes the open epoch. If nothing is outstanding, the action runs inside this call.
     void on_non_record(epoch_mode mode, action final_action) {
+        check_callable(final_action);
         ledger_->seal(mode, std::move(final_action), std::nullopt);
     }
 
     /// The trigger runs first, once the epoch's records are done, and the final action waits for
     /// the records that it starts.
     void on_non_record(epoch_mode mode, action final_action, action trigger) {
+        check_callable(final_action);
+        check_callable(trigger);
         ledger_->seal(mode, std::move(final_action), std::move(trigger));
     }
 
@@ -144,6 +153,15 @@ public:
     void cancel() { ledger_->cancel(); }
 
 private:
+    static void check_callable(const action& given) {
+        if constexpr (std::constructible_from<bool, const action&>) {
+            if (static_cast<bool>(given)) return;
+            detail::raise(errc::invalid_argument,
+                          "on_non_record: an action or a trigger is empty; to do nothing, pass a "
+                          "callable that does nothing");
+        }
+    }
+
     ledger* ledger_ = nullptr;  // frees itself after the manager and the last ticket
 };
 

@@ -102,14 +102,32 @@ public:
         } else if (!read) {
             report_unread(cause);
         }
+        announce_and_stop(from, cause);
+    }
+
+    /// Fails every epoch, for a reason that needs no report. An earlier cause stays unread even if
+    /// it is the same object, as stock failures are shared.
+    void cancel(const std::exception_ptr& reason) noexcept {
+        if (!failure_) {
+            failure_ = reason;
+            failure_read_ = true;
+        }
+        announce_and_stop(*oldest_, reason);
+    }
+
+    /// Drops the actions from `from` on, without a word to the observer.
+    void stop_at(epoch& from) noexcept {
         if (has_failed(from)) return;
         const epoch_id end = std::exchange(failed_from_, from.id);
-        observer_.on_failed(from.id, cause);
         for (epoch* e = &from; e != nullptr && e->id < end; e = e->next.get()) {
             take(e->trigger);
             take(e->action);
         }
     }
+
+    /// The first cause. Throwing it into a task or an action does not count as reading it, as it
+    /// may only come straight back.
+    [[nodiscard]] const std::exception_ptr& failure() const noexcept { return failure_; }
 
     /// The first cause, which counts as read from now on.
     const std::exception_ptr& read_failure() noexcept {
@@ -130,9 +148,15 @@ private:
 
     // The slot is emptied before user code runs, so re-entry cannot run or destroy an action twice.
     static std::optional<Action> take(std::optional<Action>& slot) {
-        std::optional<Action> taken = std::move(slot);
+        if (!slot) return std::nullopt;
+        std::optional<Action> taken(std::in_place, std::move(*slot));
         slot.reset();
         return taken;
+    }
+
+    void announce_and_stop(epoch& from, const std::exception_ptr& cause) noexcept {
+        if (!has_failed(from)) observer_.on_failed(from.id, cause);
+        stop_at(from);
     }
 
     void act(std::optional<Action>& slot) noexcept {

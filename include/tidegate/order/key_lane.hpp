@@ -57,6 +57,20 @@ public:
         return heir;
     }
 
+    /// `holder` is about to start. Returns it, or else a job that has come since it was given the
+    /// key and goes before it, which takes the key over.
+    Job& first_to_start(Job& holder) noexcept {
+        const auto outranks_holder = [&](const Job* job) {
+            return job != nullptr && job->rank.goes_before(holder.rank);
+        };
+        if (!outranks_holder(first_)) return holder;
+        Job* before = first_;
+        while (outranks_holder(after(before))) before = after(before);
+        link_after(before, holder);
+        ++depth_;
+        return *pass_on();
+    }
+
     /// Takes out the waiting jobs for which `take` returns true.
     template <std::predicate<Job&> Take>
     void remove_waiting(Take take) noexcept {

@@ -43,7 +43,7 @@ public:
 
     [[nodiscard]] position find(const Key& key) const {
         // std::hash leaves integers as they are; multiplying spreads them into the high bits.
-        const std::uint64_t hash = std::uint64_t{hash_(key)} * 0x9E3779B97F4A7C15U;
+        const std::uint64_t hash = static_cast<std::uint64_t>(hash_(key)) * 0x9E3779B97F4A7C15U;
         entry* e = buckets_[hash >> shift_];
         while (e != nullptr && !(e->hash == hash && equal_(e->key, key))) e = e->chain;
         return {e, hash};

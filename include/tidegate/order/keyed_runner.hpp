@@ -44,7 +44,7 @@ class keyed_runner {
     using job = detail::job_ptr<core>;
 
     template <class F>
-    using future_of = future<detail::job_value_t<core, std::decay_t<F>>>;
+    using future_of = future<typename detail::checked_job<core, std::decay_t<F>>::value>;
 
 public:
     using key_type = Key;
@@ -57,8 +57,20 @@ public:
         : core_(new core(std::move(place), checked(options), std::move(observer))) {}
 
     template <context_of<executor_type> Context>
+        requires(!std::derived_from<Context, keyed_runner>)  // that would pass for a copy
     explicit keyed_runner(Context& home, runner_options options = {}, observer_type observer = {})
         : keyed_runner(executor_type(home.get_executor()), options, std::move(observer)) {}
+
+    // This exists to explain a mistake.
+    template <detail::wrong_place_for<executor_type> Place>
+    explicit keyed_runner(const Place& /*place*/, runner_options /*options*/ = {},
+                          observer_type /*observer*/ = {}) {
+        static_assert(
+            detail::never<Place>,
+            "tidegate::keyed_runner: it runs on a mailbox, or on the serial executor that "
+            "Policy names as `executor_type`. To use a pool, return "
+            "tidegate::async(pool.get_executor(), f) from a task.");
+    }
 
     keyed_runner(const keyed_runner&) = delete;
     keyed_runner& operator=(const keyed_runner&) = delete;
@@ -67,6 +79,7 @@ public:
         if (core_->on_owner()) {
             core_->cancel();
         } else {
+            core_->request_cancel();
             detail::post(get_executor(),
                          detail::make_owner_task(*core_, [](core& state) { state.cancel(); }));
         }
@@ -88,7 +101,7 @@ public:
     }
 
     /// Like `submit`, with a future of what the task gives.
-    template <detail::job_callable<core> F>
+    template <std::move_constructible F>
     future_of<F> submit_with_result(Key key, F task) {
         const auto where = wait_for_room(key);
         auto [made, outcome] = detail::make_job_with_result(*core_, std::move(task));
@@ -108,7 +121,8 @@ public:
     }
 
     /// Like `try_submit`, with a future of what the task gives.
-    template <detail::job_callable<core> F>
+    template <class F>
+        requires std::constructible_from<std::decay_t<F>, F>
     [[nodiscard]] std::optional<future_of<F>> try_submit_with_result(const Key& key, F&& task) {
         const auto [where, gate] = ask(key);
         if (gate != admission::open) return std::nullopt;
@@ -131,7 +145,7 @@ public:
     }
 
     /// Like `on_non_record`, with a future of what the action gives.
-    template <detail::job_callable<core> Action, std::move_constructible... Trigger>
+    template <std::move_constructible Action, std::move_constructible... Trigger>
         requires(sizeof...(Trigger) <= 1)
     future_of<Action> on_non_record_with_result(epoch_mode mode, Action action,
                                                 Trigger... trigger) {
@@ -182,7 +196,7 @@ private:
         return detail::producer_wait::loop_of(core_->get_executor());
     }
 
-    void throw_if_stopped() {
+    [[gnu::noinline]] void throw_if_stopped() {
         if (std::exception_ptr why = core_->refusal()) std::rethrow_exception(std::move(why));
     }
 
@@ -194,7 +208,7 @@ private:
         return {where, gate};
     }
 
-    typename core::position wait_for_room(const Key& key) {
+    [[gnu::always_inline]] typename core::position wait_for_room(const Key& key) {
         while (true) {
             const auto [where, gate] = ask(key);
             if (gate == admission::open) return where;

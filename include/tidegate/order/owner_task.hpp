@@ -6,9 +6,14 @@
 #include <utility>
 
 #include <tidegate/core/allocation.hpp>
+#include <tidegate/executor/concepts.hpp>
 #include <tidegate/executor/task.hpp>
 
 namespace tidegate::detail {
+
+/// Neither the executor that a part lives on, nor something that hands it out.
+template <class Place, class Executor>
+concept wrong_place_for = !std::convertible_to<Place, Executor> && !context_of<Place, Executor>;
 
 /// Shared state that lives on an executor.
 template <class Core>

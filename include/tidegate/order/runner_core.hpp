@@ -1,6 +1,7 @@
 // The state of a `keyed_runner`, and the one flat loop that advances it.
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -28,7 +29,7 @@ namespace tidegate::detail {
 /// alone, when the books are in order, and a call made from user code leaves the rest to it.
 ///
 /// The handle and each job with a pending future hold a reference. Everything but get_executor(),
-/// on_executor_closed() and the destructor belongs to the executor.
+/// request_cancel(), on_executor_closed() and the destructor belongs to the executor.
 template <std::copy_constructible Key, runner_policy Policy>
 class runner_core : public ref_counted<runner_core<Key, Policy>> {
     using job = runner_job<runner_core>;
@@ -78,7 +79,8 @@ public:
 
     // Work is left only if the executor closed, and then every promise has been failed.
     ~runner_core() {
-        fail_from(epochs_.oldest(), stock_failure<errc::cancelled>(), true);
+        epochs_.stop_at(epochs_.oldest());
+        set_aside_failed_work();
         while (task_node* queued = discarded_.pop()) static_cast<job*>(queued)->discard();
         ready_waiters_.append(epoch_waiters_);
         ready_waiters_.append(drain_waiters_);
@@ -130,7 +132,7 @@ public:
 
     /// Why no more work is taken, or null.
     [[nodiscard]] std::exception_ptr refusal() {
-        if (epochs_.has_failed()) return epochs_.read_failure();
+        if (epochs_.has_failed()) return pumping_ ? epochs_.failure() : epochs_.read_failure();
         if (closed_) return make_failure(errc::closed, "this keyed_runner is closed to new work");
         return nullptr;
     }
@@ -145,7 +147,7 @@ public:
 
     void derive(const job& parent, Key&& key, job_ptr<runner_core> task) {
         enter();
-        if (epochs_.has_failed(*parent.epoch)) std::rethrow_exception(epochs_.read_failure());
+        if (epochs_.has_failed(*parent.epoch)) std::rethrow_exception(epochs_.failure());
         if (derived_ >= options_.max_derived) {
             raise(errc::queue_full, std::to_string(derived_) +
                                         " derived tasks are unfinished, which is max_derived; "
@@ -180,8 +182,11 @@ public:
         pump();
     }
 
+    /// Nothing more starts, even from mail that is ahead of the call to cancel(). Any thread.
+    void request_cancel() noexcept { cancelling_.store(true, std::memory_order_relaxed); }
+
     void cancel() {
-        cancelling_ = true;
+        request_cancel();
         close();
     }
 
@@ -213,11 +218,8 @@ public:
         pump();
     }
 
-    void pump() noexcept {
-        if (std::exchange(pumping_, true)) return;
-        const task_scope tasks_may_not_wait;
-        for (unsigned steps = 0; take_step(steps < max_run);) ++steps;
-        pumping_ = false;
+    [[gnu::always_inline]] void pump() noexcept {
+        if (!pumping_ && (has_work() || has_chores())) take_steps();
     }
 
     /// Posts a pump, which also finds out whether the executor is closed.
@@ -230,26 +232,49 @@ public:
     }
 
 private:
+    [[nodiscard]] bool has_work() const noexcept { return !runnable_.empty() || epochs_.is_due(); }
+
+    [[nodiscard]] bool is_stopping() const noexcept {
+        return cancelling_.load(std::memory_order_relaxed) || promises_.abandoned();
+    }
+
+    [[nodiscard]] bool has_chores() const noexcept {
+        return waiters_ != 0 || !discarded_.empty() || is_stopping();
+    }
+
+    [[gnu::noinline]] void take_steps() noexcept {
+        const task_scope tasks_may_not_wait;
+        pumping_ = true;
+        for (unsigned steps = 0; take_step(steps < max_run);) ++steps;
+        pumping_ = false;
+    }
+
     /// Does the most pressing thing. Returns false if there is nothing, or no time, left.
     bool take_step(bool may_start) noexcept {
-        if (cancelling_ || promises_.abandoned()) [[unlikely]] {
+        if (is_stopping()) [[unlikely]] {
             stop_everything();
         }
         if (task_node* unwanted = discarded_.pop()) {
             static_cast<job*>(unwanted)->discard();
             return true;
         }
-        if (epochs_.is_due() || !runnable_.empty()) {
+        if (has_work()) {
             if (!may_start) {
                 come_back_later();
             } else if (epochs_.is_due()) {
                 epochs_.step();
             } else {
-                start(*static_cast<job*>(runnable_.pop()));
+                start(next_task());
             }
             return may_start;
         }
-        return wake_a_waiter();
+        return waiters_ != 0 && wake_a_waiter();
+    }
+
+    // Only a derived task can outrank one that was given its key a moment ago.
+    job& next_task() noexcept {
+        job& holder = *static_cast<job*>(runnable_.pop());
+        return derived_ == 0 ? holder : holder.lane->first_to_start(holder);
     }
 
     lane& lane_at(position where, Key&& key) {
@@ -260,8 +285,17 @@ private:
         task.lane = &target;
         task.epoch = &during;
         ++during.outstanding;
-        if (target.join(task)) runnable_.push(&task);
+        if (target.join(task)) start_soon(task);
         pump();
+    }
+
+    void start_soon(job& holder) noexcept {
+        if (pumping_ || pump_posted_ || is_stopping()) return runnable_.push(&holder);
+        // The loop is at rest, so nothing is ahead of this task.
+        const task_scope tasks_may_not_wait;
+        pumping_ = true;
+        start(holder);
+        pumping_ = false;
     }
 
     void start_action(job& started) noexcept {
@@ -275,7 +309,7 @@ private:
         if (started.start()) finish(started);
     }
 
-    void finish(job& ended) noexcept {
+    [[gnu::always_inline]] void finish(job& ended) noexcept {
         epoch& during = *ended.epoch;
         --running_;
         if (ended.lane != nullptr) {
@@ -308,10 +342,14 @@ private:
     }
 
     /// Fails an epoch, and sets aside every task from there on that has not started.
-    void fail_from(epoch& first, const std::exception_ptr& cause, bool read) noexcept {
+    [[gnu::noinline]] void fail_from(epoch& first, const std::exception_ptr& cause,
+                                     bool read) noexcept {
         const bool is_news = !epochs_.has_failed(first);
         epochs_.fail(first, cause, read);
-        if (!is_news) return;
+        if (is_news) set_aside_failed_work();
+    }
+
+    void set_aside_failed_work() noexcept {
         lanes_.for_each([this](lane& each) {
             each.remove_waiting([this](job& waiting) { return set_aside_if_failed(waiting); });
             release_waiters(each);
@@ -335,11 +373,15 @@ private:
     }
 
     [[gnu::noinline]] void stop_everything() noexcept {
+        if (epochs_.has_failed(epochs_.oldest())) return;
         if (promises_.abandoned()) {
-            fail_from(epochs_.oldest(), stock_failure<errc::executor_closed>(), true);
+            epochs_.cancel(stock_failure<errc::executor_closed>());
         } else if (has_unstarted_work()) {
-            fail_from(epochs_.oldest(), stock_failure<errc::cancelled>(), true);
+            epochs_.cancel(stock_failure<errc::cancelled>());
+        } else {
+            return;
         }
+        set_aside_failed_work();
     }
 
     [[nodiscard]] bool has_unstarted_work() const noexcept {
@@ -353,6 +395,7 @@ private:
         if (key) added->key.emplace(std::move(*key));
         future<void> settled = promises_.make(added->receipt);
         line.push(added.release());
+        ++waiters_;
         pump();
         // If the executor is closed, this is dropped and fails the wait.
         if (!settled.is_ready()) come_back_later();
@@ -371,7 +414,7 @@ private:
                    (stopped || epochs_.pending() < options_.max_pending_epochs)) {
             wake(*epoch_waiters_.pop(), nullptr);
         } else if (!drain_waiters_.empty() && running_ == 0) {
-            wake(*drain_waiters_.pop(), epochs_.read_failure());
+            wake(*drain_waiters_.pop(), epochs_.failure());
         } else {
             return false;
         }
@@ -391,9 +434,11 @@ private:
     }
 
     void wake(waiter& one, const std::exception_ptr& failure) noexcept {
+        --waiters_;
         auto caller = promises_.redeem(std::unique_ptr<waiter>(&one)->receipt);
-        if (caller)
-            caller.set_result(failure ? result<void>(failure) : result<void>(std::in_place));
+        if (!caller) return;
+        if (failure == epochs_.failure()) epochs_.read_failure();
+        caller.set_result(failure ? result<void>(failure) : result<void>(std::in_place));
     }
 
     const executor_type executor_;
@@ -407,6 +452,7 @@ private:
     intrusive_queue<waiter> ready_waiters_;
     intrusive_queue<waiter> epoch_waiters_;
     intrusive_queue<waiter> drain_waiters_;
+    std::size_t waiters_ = 0;  // in those three, or on a key
     std::uint64_t submissions_ = 0;
     std::size_t in_flight_ = 0;
     std::size_t derived_ = 0;
@@ -414,7 +460,7 @@ private:
     bool pumping_ = false;
     bool pump_posted_ = false;
     bool closed_ = false;
-    bool cancelling_ = false;
+    std::atomic<bool> cancelling_{false};  // publishes nothing else
 };
 
 }  // namespace tidegate::detail

@@ -50,6 +50,12 @@ protected:
         if (pending->attach(this) != nullptr) (void)resume();
     }
 
+    void drop() noexcept override {
+        const typename Core::ref held(core);
+        held->on_executor_closed();
+        delete this;
+    }
+
 private:
     continuation* resume() noexcept final {
         post(core->get_executor(), this);
@@ -57,12 +63,6 @@ private:
     }
 
     void run() noexcept final { typename Core::ref(core)->resume(*this); }
-
-    void drop() noexcept final {
-        const typename Core::ref held(core);
-        held->on_executor_closed();
-        delete this;
-    }
 };
 
 struct job_discarder {
@@ -190,6 +190,15 @@ public:
     void* replaceable_input() noexcept override { return &outcome_; }
 
 private:
+    void drop() noexcept override {
+        // The caller's future is about to fail with this very failure, so it is not unread.
+        if (WantsResult &&
+            outcome_->outcome().failure() == stock_failure<errc::executor_closed>()) {
+            outcome_.release()->discard();
+        }
+        base::drop();
+    }
+
     decltype(auto) call() {
         if constexpr (takes_context<F, Core>) {
             return callable_(context_);
@@ -231,6 +240,13 @@ consteval bool check_job_callable() {
                   "or with a keyed_runner::context&. Capture what it needs.");
     return job_callable<F, Core>;
 }
+
+/// `job_value_t` for signatures, where a wrong callable would otherwise give "no matching call".
+template <class Core, class F>
+struct checked_job {
+    static_assert(check_job_callable<F, Core>());
+    using value = job_value_t<Core, F>;
+};
 
 template <class Core, std::move_constructible F>
 job_ptr<Core> make_job(Core& core, F callable) {

@@ -29,7 +29,7 @@ struct default_runner_policy {
     template <class Key>
     using hash = std::hash<Key>;
     template <class Key>
-    using key_equal = std::equal_to<Key>;
+    using key_equal = std::equal_to<>;  // unlike equal_to<Key>, lets a concept see a missing ==
 
     using observer = no_epoch_observer;
 
