@@ -1,0 +1,60 @@
+// Puts test code on other threads, and says how much of it a build can afford.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <future>
+#include <system_error>
+#include <utility>
+
+#include <pthread.h>
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TIDEGATE_TEST_SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define TIDEGATE_TEST_SANITIZED
+#endif
+#endif
+
+namespace test {
+
+/// `full`, or a fiftieth of it in the sanitizer builds, which are that much slower.
+constexpr int scaled(int full) {
+#ifdef TIDEGATE_TEST_SANITIZED
+    return full / 50;
+#else
+    return full;
+#endif
+}
+
+/// What `work` returns or throws on a new thread, which has ended by then.
+template <std::invocable Work>
+auto on_other_thread(Work work) {
+    return std::async(std::launch::async, std::move(work)).get();
+}
+
+/// Runs `work` on a thread with 256 KiB of stack, while the caller waits.
+inline void on_small_stack(std::function<void()> work) {
+    using job = std::packaged_task<void()>;
+    job packaged(std::move(work));
+    const auto start = [](void* argument) -> void* {
+        (*static_cast<job*>(argument))();
+        return nullptr;
+    };
+    const auto check = [](int code) {
+        if (code != 0) throw std::system_error(code, std::generic_category());
+    };
+
+    pthread_attr_t attributes;
+    pthread_t thread{};
+    check(pthread_attr_init(&attributes));
+    check(pthread_attr_setstacksize(&attributes, std::size_t{256} * 1024));
+    check(pthread_create(&thread, &attributes, start, &packaged));
+    check(pthread_attr_destroy(&attributes));
+    check(pthread_join(thread, nullptr));
+    packaged.get_future().get();
+}
+
+}  // namespace test
