@@ -13,6 +13,7 @@
 #include "support/catch.hpp"
 #include "support/child_process.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 
 using tidegate::errc;
 using tidegate::result;
@@ -58,7 +59,7 @@ TEST_CASE("a result holds what a call returned", "[result]") {
     REQUIRE(number);
     CHECK_FALSE(number.failure());
     CHECK(*number.value() == 7);
-    CHECK(*std::move(number).value() == 7);
+    CHECK(*test::take(number).value() == 7);
     CHECK(result<void>::of([] {}).has_value());
 }
 

@@ -18,6 +18,7 @@
 #include "support/catch.hpp"
 #include "support/child_process.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 #include "support/threads.hpp"
 
 using tidegate::errc;
@@ -71,7 +72,8 @@ TEST_CASE("mail from racing threads all arrives, each thread's in order", "[mail
     mailbox main;
     std::array<int, 3> in_order{};
     std::vector<tidegate::future<void>> sent;
-    tidegate::thread_pool senders{in_order.size()};
+    sent.reserve(in_order.size());
+    const tidegate::thread_pool senders{in_order.size()};
     for (int& next : in_order) {
         sent.push_back(tidegate::async(senders.get_executor(), [&main, next = &next] {
             for (int i = 0; i < count; ++i) {
@@ -170,7 +172,7 @@ TEST_CASE("run_until stops at the result and leaves later mail queued", "[mailbo
     auto answer = tidegate::async(main.get_executor(), [] { return 7; });
     main.get_executor().execute(write(log, 'b'));
 
-    CHECK(main.run_until(std::move(answer)) == 7);
+    CHECK(main.run_until(test::take(answer)) == 7);
     CHECK(log == "a");
     CHECK(main.pending() == 1);
 }
@@ -179,7 +181,7 @@ TEST_CASE("run_until throws the future's failure, and the mailbox goes on", "[ma
     mailbox main;
     auto failing = tidegate::async(main.get_executor(), [] { throw std::runtime_error("bad"); });
 
-    CHECK_THROWS_WITH(main.run_until(std::move(failing)), "bad");
+    CHECK_THROWS_WITH(main.run_until(test::take(failing)), "bad");
     CHECK(main.run_until(tidegate::async(main.get_executor(), [] { return 7; })) == 7);
 }
 

@@ -14,6 +14,7 @@
 
 #include "support/catch.hpp"
 #include "support/child_process.hpp"
+#include "support/take.hpp"
 #include "support/threads.hpp"
 
 namespace {
@@ -89,7 +90,7 @@ TEST_CASE("mail posted as the owner goes to sleep always runs", "[mailbox][wake]
     });
     const on_cpu first(0);
 
-    CHECK(sleeper.run_until(std::move(finished)) == race_rounds);
+    CHECK(sleeper.run_until(test::take(finished)) == race_rounds);
 }
 
 TEST_CASE("a result that comes as run_until goes to sleep always ends it", "[mailbox][wake]") {

@@ -12,6 +12,7 @@
 
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 
 using tidegate::errc;
 using tidegate::future;
@@ -64,7 +65,7 @@ TEST_CASE("then takes the value, and may change its type", "[then]") {
         return std::to_string(n + 1);
     });
 
-    CHECK(std::move(text).get() == "7");
+    CHECK(test::take(text).get() == "7");
 }
 
 TEST_CASE("then takes a pointer to a member, and copies what a reference refers to", "[then]") {
@@ -86,7 +87,7 @@ TEST_CASE("a failure passes then by, and a value passes recover by", "[then][rec
             .recover(here, [](const std::exception_ptr& e) { return tidegate::describe(e); })
             .recover(here, [&](const std::exception_ptr&) { return called += "recover"; });
 
-    CHECK(std::move(last).get() == "first");
+    CHECK(test::take(last).get() == "first");
     CHECK(called.empty());
 }
 
@@ -131,9 +132,9 @@ TEST_CASE("a returned future is waited for, whenever it settles and whoever read
     if (!inner_settles_first) settle_inner();
 
     if (fails) {
-        CHECK_THROWS_WITH(std::move(flat).get(), "inner");
+        CHECK_THROWS_WITH(test::take(flat).get(), "inner");
     } else {
-        CHECK(std::move(flat).get() == 7);
+        CHECK(test::take(flat).get() == 7);
     }
     CHECK(unread.texts().empty());
 }
@@ -168,14 +169,14 @@ TEST_CASE("a callable's captures are gone before its result can be seen", "[then
     });
 
     start.set_value();
-    CHECK(std::move(holders).get() == 1);
+    CHECK(test::take(holders).get() == 1);
 }
 
 TEST_CASE("move-only values and callables pass through every combinator", "[then]") {
     std::vector<std::unique_ptr<int>> rows;
     rows.push_back(std::make_unique<int>(7));
 
-    CHECK(*through_everything(std::move(rows)).at(0) == 7);
+    CHECK(*through_everything(test::take(rows)).at(0) == 7);
 }
 
 TEST_CASE("no combinator copies a value", "[then]") {
@@ -197,7 +198,7 @@ TEST_CASE("when_all gives the values in input order, once all are there", "[when
     CHECK_FALSE(all.is_ready());
 
     inputs[0].set_value(0);
-    CHECK(std::move(all).get() == std::vector{0, 1, 2});
+    CHECK(test::take(all).get() == std::vector{0, 1, 2});
 }
 
 TEST_CASE("when_all of nothing is ready at once", "[when_all]") {
@@ -216,7 +217,7 @@ TEST_CASE("when_all waits out a failure, gives the first and reports the others"
     inputs[0].set_value();
 
     SECTION("read") {
-        CHECK_THROWS_WITH(std::move(all).get(), "1");
+        CHECK_THROWS_WITH(test::take(all).get(), "1");
         CHECK_THAT(unread.texts(), UnorderedEquals<std::string>({"2", "3"}));
     }
     SECTION("dropped") {
@@ -231,7 +232,7 @@ TEST_CASE("when_all refuses an empty future and loses no other's failure", "[whe
     inputs.front() = failed_with("before");
     inputs.back() = failed_with("after");
 
-    CHECK(test::code_thrown_by([&] { return tidegate::when_all(std::move(inputs)); }) ==
+    CHECK(test::code_thrown_by([&] { return tidegate::when_all(test::take(inputs)); }) ==
           errc::no_state);
     CHECK_THAT(unread.texts(), UnorderedEquals<std::string>({"before", "after"}));
 }

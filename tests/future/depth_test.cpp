@@ -12,6 +12,7 @@
 
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 #include "support/threads.hpp"
 
 using tidegate::errc;
@@ -85,11 +86,11 @@ TEST_CASE("a million continuations complete, fail or are abandoned on a small st
 
     SECTION("complete") {
         test::on_small_stack([&] { first->set_value(0); });
-        CHECK(std::move(last).get() == length);
+        CHECK(test::take(last).get() == length);
     }
     SECTION("fail") {
         test::on_small_stack([&] { first->set_exception(std::runtime_error("first")); });
-        CHECK_THROWS_WITH(std::move(last).get(), "first");
+        CHECK_THROWS_WITH(test::take(last).get(), "first");
         CHECK(unread.texts().empty());
     }
     SECTION("abandoned at both ends") {
@@ -116,7 +117,7 @@ TEST_CASE("a million hops to a mailbox that is gone fail on a small stack", "[de
         if (!first_hop_was_queued) main.close();
         first.set_value(0);
     });
-    CHECK(test::code_of(std::move(last)) == errc::executor_closed);
+    CHECK(test::code_of(test::take(last)) == errc::executor_closed);
     CHECK(unread.texts().empty());
 }
 
@@ -134,7 +135,7 @@ TEST_CASE("a million promises, each held by the last one's continuation, break o
         promise<int> first;
         last = chain_of(holds_the_next, first.get_future());
     });
-    CHECK(test::code_of(std::move(last)) == errc::broken_promise);
+    CHECK(test::code_of(test::take(last)) == errc::broken_promise);
 }
 
 TEST_CASE("a loop that returns its next turn's future runs on a small stack", "[depth]") {

@@ -21,6 +21,7 @@
 
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 #include "support/threads.hpp"
 
 using tidegate::errc;
@@ -80,7 +81,7 @@ TEST_CASE("a read on a pool continues on the main thread, finished already or no
     if (!finished_first) disk.count_down();
 
     CHECK(*total == 1);
-    CHECK(main.run_until(std::move(done)) == 7);
+    CHECK(main.run_until(test::take(done)) == 7);
 }
 
 TEST_CASE("a continuation on the wrong executor cannot touch confined state", "[hop]") {
@@ -88,7 +89,7 @@ TEST_CASE("a continuation on the wrong executor cannot touch confined state", "[
     const thread_pool io{1};
     auto done = tidegate::make_ready_future(6).then(io.get_executor(), [&](int n) { *total += n; });
 
-    CHECK(test::code_of(std::move(done)) == errc::wrong_thread);
+    CHECK(test::code_of(test::take(done)) == errc::wrong_thread);
     CHECK(*total == 1);
 }
 
@@ -107,7 +108,7 @@ TEST_CASE("between two pools, every hop lands on the pool named", "[hop]") {
         if (!ready) source.set_value();
         return hop;
     });
-    CHECK(std::move(landed).get());
+    CHECK(test::take(landed).get());
 }
 
 TEST_CASE("every pairing of executors completes without anyone calling get", "[hop]") {
@@ -140,7 +141,7 @@ TEST_CASE("a failure hops like a value, so a skipped callable dies on its execut
     CHECK(token.use_count() == 2);
     main.poll();
     CHECK(token.use_count() == 1);
-    CHECK_THROWS_WITH(std::move(skipped).get(), "bad");
+    CHECK_THROWS_WITH(test::take(skipped).get(), "bad");
 }
 
 TEST_CASE("a hop to an executor that is closed, destroyed or replaced fails by name", "[hop]") {
@@ -167,7 +168,7 @@ TEST_CASE("a hop to an executor that is closed, destroyed or replaced fails by n
     }
     source.set_value();
 
-    CHECK(test::code_of(std::move(attached)) == errc::executor_closed);
+    CHECK(test::code_of(test::take(attached)) == errc::executor_closed);
     CHECK(test::code_of(tidegate::async(place, [runs] { ++*runs; })) == errc::executor_closed);
     CHECK(*runs == 0);
     CHECK(runs.use_count() == 1);
@@ -179,7 +180,7 @@ TEST_CASE("a failure that cannot reach its handler's executor goes to the hook",
     auto handled = tidegate::make_failed_future(std::runtime_error("stranded"))
                        .recover(mailbox().get_executor(), [](const std::exception_ptr&) {});
 
-    CHECK(test::code_of(std::move(handled)) == errc::executor_closed);
+    CHECK(test::code_of(test::take(handled)) == errc::executor_closed);
     CHECK(unread.texts() == std::vector<std::string>{"stranded"});
 }
 
@@ -192,8 +193,8 @@ TEST_CASE("the user's own executor runs a continuation, or fails it by dropping 
 
     queue.front()();
     queue.clear();
-    CHECK(std::move(run).get() == 7);
-    CHECK(test::code_of(std::move(dropped)) == errc::executor_closed);
+    CHECK(test::take(run).get() == 7);
+    CHECK(test::code_of(test::take(dropped)) == errc::executor_closed);
 }
 
 TEST_CASE("an executor that throws fails the future, and its reason goes to the hook", "[hop]") {

@@ -13,6 +13,7 @@
 #include "support/catch.hpp"
 #include "support/child_process.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 #include "support/threads.hpp"
 
 namespace {
@@ -75,7 +76,7 @@ TEST_CASE("the user's allocator gives one node for each call and none for a hop"
     CHECK(counting_allocation::made == before + 2);
 
     main.poll();
-    CHECK(std::move(last).get() == 7);
+    CHECK(test::take(last).get() == 7);
     CHECK(counting_allocation::made == before + 2);
     CHECK(counting_allocation::live_bytes == 0);
 }
@@ -112,7 +113,7 @@ TEST_CASE("running out of memory loses no future", "[policy]") {
     outer.set_value();
     counting_allocation::exhausted = false;
 
-    CHECK_THROWS_AS(std::move(flat).get(), std::bad_alloc);
+    CHECK_THROWS_AS(test::take(flat).get(), std::bad_alloc);
     inner.set_value(7);
     CHECK(counting_allocation::live_bytes == 0);
 }
@@ -126,7 +127,7 @@ TEST_CASE("an over-aligned value keeps its alignment inside a future", "[policy]
                        return wide();
                    }).then(tidegate::inline_executor{}, address_of);
 
-    CHECK(std::move(address).get() % alignof(wide) == 0);
+    CHECK(test::take(address).get() % alignof(wide) == 0);
 }
 
 TEST_CASE("the user's synchronisation sees one exchange for each hand-over", "[policy]") {
@@ -134,7 +135,7 @@ TEST_CASE("the user's synchronisation sees one exchange for each hand-over", "[p
     auto next = source.get_future().then(tidegate::inline_executor{}, [](int n) { return n + 1; });
     source.set_value(6);
 
-    CHECK(std::move(next).get() == 7);
+    CHECK(test::take(next).get() == 7);
     CHECK(watched_synchronisation::exchanges == 2);
 }
 
@@ -147,7 +148,7 @@ TEST_CASE("single-thread futures chain, join and take in other policies' futures
     parts.push_back(tidegate::async<local>(
         place, [place] { return tidegate::async(place, [] { return 2; }); }));
 
-    CHECK(main.run_until(tidegate::when_all(std::move(parts))) == std::vector{1, 2});
+    CHECK(main.run_until(tidegate::when_all(test::take(parts))) == std::vector{1, 2});
 }
 
 TEST_CASE("get on a pending single-thread future fails instead of blocking", "[policy]") {

@@ -14,6 +14,7 @@
 
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 #include "support/threads.hpp"
 
 using tidegate::errc;
@@ -55,7 +56,7 @@ TEST_CASE("a promise gives one future and one result", "[promise]") {
     CHECK_FALSE(answer.valid());
     CHECK(test::code_thrown_by([&] { answer.set_value(2); }) == errc::no_state);
     CHECK(test::code_thrown_by([&] { answer.set_exception(std::exception()); }) == errc::no_state);
-    CHECK(std::move(first).get() == 1);
+    CHECK(test::take(first).get() == 1);
 }
 
 TEST_CASE("an empty future says so", "[future]") {
@@ -71,7 +72,7 @@ TEST_CASE("a promise that is destroyed or overwritten breaks its future", "[prom
     SECTION("destroyed") { owed.reset(); }
     SECTION("overwritten") { *owed = promise<int>(); }
 
-    CHECK(test::code_of(std::move(waiting)) == errc::broken_promise);
+    CHECK(test::code_of(test::take(waiting)) == errc::broken_promise);
 }
 
 TEST_CASE("a promise whose future was never taken goes quietly, unless it failed", "[promise]") {
@@ -102,7 +103,7 @@ TEST_CASE("an inline continuation may destroy the promise that is setting it", "
     });
 
     owed->set_value(1);
-    CHECK(std::move(next).get() == 2);
+    CHECK(test::take(next).get() == 2);
 }
 
 TEST_CASE("a failure nobody reads reaches the hook once", "[future][hook]") {
@@ -167,7 +168,7 @@ TEST_CASE("get on a pending future fails at once inside any executor's task", "[
     CHECK_THROWS_WITH(refusal_on(inline_executor{}), says_why);
 
     owed.set_value(7);
-    CHECK(std::move(pending).get() == 7);
+    CHECK(test::take(pending).get() == 7);
 }
 
 TEST_CASE("get on a pending future fails only while this thread owns an open mailbox", "[future]") {

@@ -11,6 +11,7 @@
 #include "library.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 #include "support/threads.hpp"
 
 using tidegate::errc;
@@ -88,9 +89,9 @@ TEST_CASE("a million continuations from two libraries settle on a small stack", 
     });
 
     if (closed) {
-        CHECK(test::code_of(std::move(last)) == errc::executor_closed);
+        CHECK(test::code_of(test::take(last)) == errc::executor_closed);
     } else {
-        CHECK(std::move(last).get() == length);
+        CHECK(test::take(last).get() == length);
     }
     CHECK(unread.texts().empty());
 }

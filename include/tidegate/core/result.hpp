@@ -48,6 +48,7 @@ public:
         if (has_value()) std::construct_at(std::addressof(value_), other.value_);
     }
 
+    // NOLINTNEXTLINE(performance-noexcept-move-constructor): it throws only if moving a T does
     result(result&& other) noexcept(std::is_nothrow_move_constructible_v<stored>)
         : failure_(other.take_failure()) {
         if (has_value()) std::construct_at(std::addressof(value_), std::move(other.value_));
@@ -57,7 +58,8 @@ public:
         requires std::is_nothrow_move_constructible_v<stored>
     {
         std::destroy_at(this);
-        return *std::construct_at(this, std::move(other));
+        std::construct_at(this, std::move(other));
+        return *this;
     }
 
     ~result() {
