@@ -144,7 +144,8 @@ TEST_CASE("single-thread futures chain, join and take in other policies' futures
     tidegate::mailbox main;
     const auto place = main.get_executor();
     std::vector<tidegate::future<int, local>> parts;
-    parts.push_back(tidegate::make_ready_future<local>(1).then(place, [](int n) { return n; }));
+    parts.push_back(
+        tidegate::make_ready_future<int, local>(1).then(place, [](int n) { return n; }));
     parts.push_back(tidegate::async<local>(
         place, [place] { return tidegate::async(place, [] { return 2; }); }));
 

@@ -172,7 +172,7 @@ private:
 
     [[gnu::always_inline]] bool run_one() noexcept {
         if (ordinary_.empty() || !urgent_.empty() || inbox_.has_urgent() ||
-            ++idle_delay_ > max_idle_delay) {
+            (!idle_.empty() && ++idle_delay_ > max_idle_delay)) {
             task_node* node = choose_next();
             if (node != nullptr) node->run();
             return node != nullptr;

@@ -15,7 +15,8 @@ namespace tidegate {
 using work_probe = std::function<bool()>;
 
 /// `spin(has_work)` returns true if it saw work, or false to send the thread to sleep until some
-/// comes. It does not throw. Each thread has its own copy of the policy.
+/// comes. It does not throw. Each thread has its own copy of the policy. A pool also uses it to
+/// pause for up to 64 probes after a burst, so it should spin between probes and not sleep.
 template <class W>
 concept wait_policy = std::copy_constructible<W> && requires(W& policy, const work_probe& probe) {
     { policy.spin(probe) } -> std::same_as<bool>;

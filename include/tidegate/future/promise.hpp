@@ -150,14 +150,14 @@ private:
     future<T, Policy> unclaimed_;
 };
 
-template <future_policy Policy = default_future_policy>
+template <std::same_as<void> T = void, future_policy Policy = default_future_policy>
 future<void, Policy> make_ready_future() {
     promise<void, Policy> done;
     done.set_value();
     return done.get_future();
 }
 
-template <future_policy Policy = default_future_policy, payload T>
+template <payload T, future_policy Policy = default_future_policy>
 future<T, Policy> make_ready_future(T value) {
     promise<T, Policy> done;
     done.set_value(std::move(value));

@@ -147,8 +147,7 @@ public:
             if constexpr (any_future<returned>) {
                 outcome_ = future_access::take(call());
             } else if constexpr (WantsResult && !std::is_void_v<value>) {
-                outcome_ =
-                    future_access::take(make_ready_future<default_future_policy, value>(call()));
+                outcome_ = future_access::take(make_ready_future<value>(call()));
             } else {
                 (void)call();
                 return true;
