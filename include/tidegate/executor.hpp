@@ -9,4 +9,5 @@
 #include <tidegate/executor/manual_executor.hpp>
 #include <tidegate/executor/task.hpp>
 #include <tidegate/executor/thread_pool.hpp>
+#include <tidegate/executor/timer.hpp>
 #include <tidegate/executor/wait_policy.hpp>

@@ -4,6 +4,11 @@
 #include <atomic>
 #include <chrono>
 #include <concepts>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
 
 #include <tidegate/core/error.hpp>
 
@@ -12,26 +17,65 @@ namespace tidegate {
 using duration = std::chrono::steady_clock::duration;
 using time_point = std::chrono::steady_clock::time_point;
 
-/// A monotonic clock: `std::chrono::steady_clock`, or `manual_clock` in tests.
+/// A monotonic clock: `std::chrono::steady_clock`, or `manual_clock` in tests. An executor keeps a
+/// copy, and calls `now()` from any thread; it must not block or throw.
 template <class C>
 concept clock_source = requires(const C& clock) {
     { clock.now() } -> std::same_as<time_point>;
 };
 
-/// Starts at zero and moves only when told to. Any thread may read or advance it.
+/// A clock that does not keep pace with real time, and so has to wake those who wait for it.
+template <class C>
+concept stepped_clock = clock_source<C> && requires(C& clock, std::function<void()> listener) {
+    clock.on_advance(listener);
+};
+
+/// Starts at zero and moves only when told to. Copies show the same time, and any thread may read
+/// or advance one.
 class manual_clock {
 public:
-    [[nodiscard]] time_point now() const noexcept { return time_point(duration(ticks_.load())); }
+    manual_clock() = default;
+    manual_clock(const manual_clock&) = default;  // and no move, which would leave it with no time
+    manual_clock& operator=(const manual_clock&) = default;
+    ~manual_clock() = default;
 
+    [[nodiscard]] time_point now() const noexcept {
+        return time_point(duration(shared_->ticks.load()));
+    }
+
+    /// Timers that this makes due run on their executors, not inside this call.
     void advance(duration step) {
         if (step < duration::zero()) {
             detail::raise(errc::invalid_argument, "manual_clock::advance: time cannot go back");
         }
-        ticks_ += step.count();
+        shared_->ticks += step.count();
+        const std::lock_guard lock(shared_->mutex);
+        for (const auto& listener : shared_->listeners) listener();
+    }
+
+    /// `listener` is called after every advance, for as long as the clock lives.
+    void on_advance(std::function<void()> listener) {
+        const std::lock_guard lock(shared_->mutex);
+        shared_->listeners.push_back(std::move(listener));
     }
 
 private:
-    std::atomic<duration::rep> ticks_{0};
+    struct state {
+        std::atomic<duration::rep> ticks{0};
+        std::mutex mutex;
+        std::vector<std::function<void()>> listeners;
+    };
+
+    std::shared_ptr<state> shared_ = std::make_shared<state>();
 };
 
+namespace detail {
+
+/// `start + delay`, where `duration::max()` means never and not an overflow.
+constexpr time_point deadline_after(time_point start, duration delay) noexcept {
+    if (delay <= duration::zero()) return start;
+    return start > time_point::max() - delay ? time_point::max() : start + delay;
+}
+
+}  // namespace detail
 }  // namespace tidegate

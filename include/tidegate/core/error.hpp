@@ -22,9 +22,10 @@ enum class TIDEGATE_PROCESS_WIDE errc {
     no_state,            ///< A future, promise, task or ticket was used a second time.
     queue_full,          ///< There is no room now, and the caller may not wait for it.
     closed,              ///< The part was closed and takes no new work.
-    cancelled,           ///< The work was dropped before it started.
+    cancelled,           ///< The work was dropped before it started, or asked to stop.
     ticket_dropped,      ///< An epoch's ticket was destroyed without complete().
     invalid_argument,    ///< An option or argument is out of range.
+    timed_out,           ///< The deadline came before the result.
 };
 
 namespace detail {
@@ -55,6 +56,8 @@ public:
                 return "a ticket was destroyed without complete()";
             case errc::invalid_argument:
                 return "invalid argument";
+            case errc::timed_out:
+                return "the deadline passed";
         }
         return "unknown error";
     }
@@ -98,6 +101,18 @@ inline std::string describe(const std::exception_ptr& failure) {
     }
 }
 
+/// The code of a stored `std::system_error`, to compare with an `errc`; empty for anything else.
+inline std::error_code error_code_of(const std::exception_ptr& failure) noexcept {
+    try {
+        if (failure) std::rethrow_exception(failure);
+    } catch (const std::system_error& exception) {
+        return exception.code();
+    } catch (...) {
+        return {};
+    }
+    return {};
+}
+
 namespace detail {
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void raise(errc code, std::string_view text) {
@@ -123,6 +138,11 @@ template <errc Code>
 TIDEGATE_PROCESS_WIDE const std::exception_ptr& stock_failure() noexcept {
     static const auto* const failure = new std::exception_ptr(std::make_exception_ptr(error(Code)));
     return *failure;
+}
+
+/// Whether work failed only because it was asked to stop.
+inline bool is_cancellation(const std::exception_ptr& failure) noexcept {
+    return error_code_of(failure) == make_error_code(errc::cancelled);
 }
 
 inline void require_positive(std::size_t value, std::string_view name) {

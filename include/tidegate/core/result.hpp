@@ -4,6 +4,7 @@
 #include <concepts>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -118,4 +119,17 @@ private:
     };
 };
 
+namespace detail {
+
+/// Fills a slot whatever happens: if moving the value throws, that is the outcome.
+template <payload T>
+void store_or_fail(std::optional<result<T>>& slot, result<T>&& outcome) noexcept {
+    try {
+        slot.emplace(std::move(outcome));
+    } catch (...) {
+        slot.emplace(std::current_exception());
+    }
+}
+
+}  // namespace detail
 }  // namespace tidegate

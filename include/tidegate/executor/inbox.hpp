@@ -1,15 +1,21 @@
-// Where other threads leave tasks for an executor, and where its threads sleep until they do.
+// Where tasks wait for an executor or for their time, and where its threads sleep meanwhile.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <concepts>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <mutex>
+#include <utility>
 
+#include <tidegate/core/clock.hpp>
 #include <tidegate/core/spin_lock.hpp>
 #include <tidegate/core/visibility.hpp>
 #include <tidegate/executor/task.hpp>
+#include <tidegate/executor/timer_heap.hpp>
 
 namespace tidegate::detail {
 
@@ -23,17 +29,36 @@ class TIDEGATE_PROCESS_WIDE inbox {
 public:
     using generation = std::uint64_t;
 
-    generation open() noexcept {
+    template <clock_source Clock>
+    generation open(Clock clock) {
+        std::function<time_point()> read;
+        if constexpr (!std::same_as<Clock, std::chrono::steady_clock>) {
+            read = [clock] { return clock.now(); };
+        }
+        if constexpr (stepped_clock<Clock>) clock.on_advance([this] { wake_all(); });
         const std::lock_guard guard(lock_);
+        read_clock_.swap(read);
+        has_own_clock_.store(static_cast<bool>(read_clock_), std::memory_order_relaxed);
+        clock_is_stepped_ = stepped_clock<Clock>;
         return ++generation_;
     }
 
+    /// Drops the timers, since waiting for them could hold up a shutdown for ever.
     void close() noexcept {
         std::unique_lock guard(lock_);
         if (is_open()) ++generation_;
-        woken_ = sleeping_;
-        guard.unlock();
-        wake_up_.notify_all();
+        task_queue unfired;
+        while (task_node* node = timers_.remove_due(time_point::max())) unfired.push(node);
+        note_timers();
+        wake_all(guard);
+        drop_all(std::move(unfired));
+    }
+
+    /// The executor is gone, so its clock need not be kept.
+    void forget_clock() noexcept {
+        std::function<time_point()> unused;
+        const std::lock_guard guard(lock_);
+        read_clock_.swap(unused);
     }
 
     // Acquire pairs with close(): who sees it closed also sees has_tasks() for every accepted post.
@@ -54,8 +79,12 @@ public:
         return has_tasks_.load(std::memory_order_relaxed);
     }
 
-    [[nodiscard]] bool has_urgent() const noexcept {
-        return has_urgent_.load(std::memory_order_relaxed);
+    [[nodiscard]] bool has_urgent_or_timers() const noexcept {
+        return notices_.load(std::memory_order_relaxed) != 0;
+    }
+
+    [[nodiscard]] bool has_timers() const noexcept {
+        return (notices_.load(std::memory_order_relaxed) & timers_notice) != 0;
     }
 
     /// Drops the task if the handle's executor is closed.
@@ -66,7 +95,7 @@ public:
             return node->drop();
         }
         (urgent ? urgent_ : ordinary_).push(node);
-        if (urgent) has_urgent_.store(true, std::memory_order_relaxed);
+        if (urgent) set_notice(urgent_notice, true);
         has_tasks_.store(true, std::memory_order_relaxed);
         wake_one(guard);
     }
@@ -74,20 +103,76 @@ public:
     /// Moves every task to the back of the caller's queues.
     [[gnu::noinline]] void collect(task_queue& ordinary, task_queue& urgent) noexcept {
         const std::lock_guard guard(lock_);
-        if (!urgent_.empty()) has_urgent_.store(false, std::memory_order_relaxed);
+        if (!urgent_.empty()) set_notice(urgent_notice, false);
         has_tasks_.store(false, std::memory_order_relaxed);
         urgent.append(urgent_);
         ordinary.append(ordinary_);
     }
 
-    /// Sleeps, unless `has_work`, until a post, a close or a wake().
+    [[nodiscard]] time_point now() noexcept {
+        if (!has_own_clock_.load(std::memory_order_relaxed))
+            return std::chrono::steady_clock::now();
+        const std::lock_guard guard(lock_);
+        return now_under_lock();
+    }
+
+    /// If the handle's executor is closed, leaves `work` to the caller and returns no serial
+    /// number.
+    timer_id add_timer(generation handle, time_point deadline, task& work) {
+        std::unique_lock guard(lock_);
+        if (!accepts(handle)) return {};
+        const timer_id id = timers_.add(deadline, work);
+        note_timers();
+        // All of them, as the one who would keep watch may be given a task that blocks.
+        if (deadline < latest_alarm_) wake_all(guard);
+        return id;
+    }
+
+    bool cancel_timer(timer_id id) noexcept {
+        std::unique_lock guard(lock_);
+        task_node* node = timers_.remove(id);
+        if (node == nullptr) return false;
+        note_timers();
+        guard.unlock();
+        node->drop();
+        return true;
+    }
+
+    [[nodiscard]] std::size_t count_timers() noexcept {
+        const std::lock_guard guard(lock_);
+        return timers_.size();
+    }
+
+    /// Turns the timers that are due into ordinary tasks. Sleepers have alarms of their own.
+    [[gnu::noinline]] void expire_timers() noexcept {
+        const time_point time = now();
+        if (time < earliest_.load(std::memory_order_relaxed)) return;
+        const std::lock_guard guard(lock_);
+        while (task_node* node = timers_.remove_due(time)) {
+            ordinary_.push(node);
+            has_tasks_.store(true, std::memory_order_relaxed);
+        }
+        note_timers();
+    }
+
+    /// Sleeps, unless `has_work`, until a post, a close, a wake() or the earliest deadline.
     template <std::predicate HasWork>
     void sleep(const HasWork& has_work) noexcept {
         std::unique_lock guard(lock_);
         if (has_work()) return;
+        const time_point alarm = timers_.earliest();
+        const time_point time = timers_.empty() ? time_point{} : now_under_lock();
+        if (alarm <= time) return;
+        latest_alarm_ = std::max(latest_alarm_, alarm);
         ++sleeping_;
-        wake_up_.wait(guard, [this] { return woken_ > 0; });
-        --woken_;
+        const auto is_woken = [this] { return woken_ > 0; };
+        if (timers_.empty() || clock_is_stepped_) {
+            wake_up_.wait(guard, is_woken);
+        } else {
+            wake_up_.wait_for(guard, std::min(alarm, deadline_after(time, longest_sleep)) - time,
+                              is_woken);
+        }
+        if (woken_ > 0) --woken_;
         --sleeping_;
     }
 
@@ -98,6 +183,37 @@ public:
     }
 
 private:
+    static constexpr unsigned urgent_notice = 1;
+    static constexpr unsigned timers_notice = 2;
+    static constexpr duration longest_sleep = std::chrono::hours(24 * 365);  // cannot overflow
+
+    void set_notice(unsigned notice, bool raised) noexcept {
+        const unsigned before = notices_.load(std::memory_order_relaxed);
+        const unsigned after = raised ? before | notice : before & ~notice;
+        if (after != before) notices_.store(after, std::memory_order_relaxed);
+    }
+
+    void note_timers() noexcept {
+        earliest_.store(timers_.earliest(), std::memory_order_relaxed);
+        set_notice(timers_notice, !timers_.empty());
+    }
+
+    [[nodiscard]] time_point now_under_lock() const noexcept {
+        return read_clock_ ? read_clock_() : std::chrono::steady_clock::now();
+    }
+
+    void wake_all() noexcept {
+        std::unique_lock guard(lock_);
+        wake_all(guard);
+    }
+
+    void wake_all(std::unique_lock<spin_lock>& guard) noexcept {
+        latest_alarm_ = time_point::min();
+        const bool anyone = std::exchange(woken_, sleeping_) != sleeping_;
+        guard.unlock();
+        if (anyone) wake_up_.notify_all();
+    }
+
     void wake_one(std::unique_lock<spin_lock>& guard) noexcept {
         if (woken_ == sleeping_) return;
         ++woken_;
@@ -107,7 +223,8 @@ private:
 
     // Read before every task and seldom written.
     alignas(cache_gap) std::atomic<generation> generation_{0};
-    std::atomic<bool> has_urgent_{false};
+    std::atomic<unsigned> notices_{0};
+    std::atomic<bool> has_own_clock_{false};
 
     // Written by every post.
     alignas(cache_gap) spin_lock lock_;
@@ -118,6 +235,12 @@ private:
     task_queue urgent_;
 
     std::condition_variable_any wake_up_;
+
+    alignas(cache_gap) std::atomic<time_point> earliest_{time_point::max()};
+    timer_heap timers_;
+    time_point latest_alarm_ = time_point::min();  // no sleeper's alarm is later than this
+    std::function<time_point()> read_clock_;       // empty for the steady clock
+    bool clock_is_stepped_ = false;
 };
 
 }  // namespace tidegate::detail

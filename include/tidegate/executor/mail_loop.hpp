@@ -28,13 +28,16 @@ public:
     /// Idle tasks get a turn after this much other mail.
     static constexpr unsigned max_idle_delay = 4096;
 
+    /// While timers are set, a busy loop looks at the clock this often.
+    static constexpr unsigned tasks_per_clock_read = 8;
+
     /// Starts a life on the calling thread. With no wait policy it is only ever run by hand.
-    generation open(any_wait_policy spin) noexcept {
+    generation open(any_wait_policy spin, clock_source auto clock) {
         spin_ = std::move(spin);
-        urgent_streak_ = idle_delay_ = 0;
+        urgent_streak_ = idle_delay_ = clock_turns_ = 0;
         is_mailbox_.store(static_cast<bool>(spin_), std::memory_order_relaxed);
         owner_.store(current_thread(), std::memory_order_relaxed);
-        return inbox_.open();
+        return inbox_.open(std::move(clock));
     }
 
     void close() noexcept { inbox_.close(); }
@@ -51,7 +54,11 @@ public:
         if (running_) abort_with("an executor was destroyed by one of its own tasks");
         cancel();
         spin_ = nullptr;
+        inbox_.forget_clock();
     }
+
+    /// The part that any thread may use.
+    [[nodiscard]] inbox& shared() noexcept { return inbox_; }
 
     [[nodiscard]] thread_id owner() const noexcept {
         return owner_.load(std::memory_order_relaxed);
@@ -99,6 +106,7 @@ public:
     }
 
     [[nodiscard]] std::size_t pending() noexcept {
+        expire_timers();
         collect();
         return urgent_.size() + ordinary_.size() + idle_.size();
     }
@@ -114,6 +122,7 @@ public:
 
     /// Runs as much mail as is waiting now. The loop is not idle afterwards, so idle tasks stay.
     void catch_up() {
+        if (inbox_.has_timers() && ++clock_turns_ % tasks_per_clock_read == 0) expire_timers();
         collect();
         if (const std::size_t waiting = urgent_.size() + ordinary_.size()) poll(waiting);
     }
@@ -171,7 +180,7 @@ private:
     }
 
     [[gnu::always_inline]] bool run_one() noexcept {
-        if (ordinary_.empty() || !urgent_.empty() || inbox_.has_urgent() ||
+        if (ordinary_.empty() || !urgent_.empty() || inbox_.has_urgent_or_timers() ||
             (!idle_.empty() && ++idle_delay_ > max_idle_delay)) {
             task_node* node = choose_next();
             if (node != nullptr) node->run();
@@ -182,7 +191,12 @@ private:
         return true;
     }
 
+    void expire_timers() noexcept {
+        if (inbox_.has_timers()) inbox_.expire_timers();
+    }
+
     task_node* choose_next() noexcept {
+        if (ordinary_.empty() || ++clock_turns_ % tasks_per_clock_read == 0) expire_timers();
         collect();
         if (!urgent_.empty() && urgent_streak_ < max_urgent_streak) {
             ++urgent_streak_;
@@ -209,6 +223,7 @@ private:
     task_queue idle_;
     unsigned urgent_streak_ = 0;
     unsigned idle_delay_ = 0;
+    unsigned clock_turns_ = 0;
     bool running_ = false;
     any_wait_policy spin_;
 };

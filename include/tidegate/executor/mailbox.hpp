@@ -1,6 +1,7 @@
 // An executor run by the thread that owns it: the home of state that needs no lock.
 #pragma once
 
+#include <chrono>
 #include <concepts>
 #include <type_traits>
 #include <utility>
@@ -23,8 +24,14 @@ public:
 
     /// `wait` is a `wait_policy`.
     template <class Wait>
-        requires(!std::derived_from<Wait, detail::loop_holder> && std::move_constructible<Wait>)
-    explicit mailbox(Wait wait) : loop_holder(detail::erase_wait_policy(std::move(wait))) {}
+        requires(!std::derived_from<Wait, detail::loop_holder> && !clock_source<Wait> &&
+                 std::move_constructible<Wait>)
+    explicit mailbox(Wait wait) : mailbox(std::chrono::steady_clock{}, std::move(wait)) {}
+
+    /// Its timers follow `clock`.
+    template <clock_source Clock, std::move_constructible Wait = adaptive_spin>
+    explicit mailbox(Clock clock, Wait wait = {})
+        : loop_holder(detail::erase_wait_policy(std::move(wait)), std::move(clock)) {}
 
     /// Runs mail until `pending` is ready, then returns its value or throws its failure.
     /// Owner only. Inside a task it throws `errc::would_deadlock` rather than wait.

@@ -7,6 +7,7 @@
 #include <tidegate/core/thread_owner.hpp>
 #include <tidegate/executor/mail_loop.hpp>
 #include <tidegate/executor/task.hpp>
+#include <tidegate/executor/timer.hpp>
 
 namespace tidegate {
 namespace detail {
@@ -25,6 +26,14 @@ public:
     /// Runs `work` when there is no other mail, before the loop waits or `poll` returns, or after
     /// 4,096 ordinary tasks. Called from another thread, it is ordinary mail.
     void on_idle(task work) const { loop_->post_idle(generation(), work.release()); }
+
+    /// The time on its clock.
+    [[nodiscard]] time_point now() const noexcept { return loop_->shared().now(); }
+
+    /// Queues `work` as an ordinary task once the deadline has come. Closing drops it.
+    timer execute_at(time_point deadline, task work) const {
+        return {loop_->shared(), generation(), deadline, work};
+    }
 
     /// The mailbox's thread. Ask while the mailbox exists.
     [[nodiscard]] thread_owner owner() const noexcept { return thread_owner(loop_->owner()); }
@@ -100,7 +109,12 @@ public:
         return loop_->pending();
     }
 
-    /// Refuses new mail; what is queued can still be run. Any thread.
+    /// How many timers are waiting for their deadline. Any thread.
+    [[nodiscard]] std::size_t pending_timers() const noexcept {
+        return loop_->shared().count_timers();
+    }
+
+    /// Refuses new mail and drops the timers; what is queued can still be run. Any thread.
     void close() noexcept { loop_->close(); }
 
     /// Closes, and drops what is queued. Owner only.
@@ -110,14 +124,16 @@ public:
     }
 
 protected:
-    explicit loop_holder(any_wait_policy spin) : generation_(loop_->open(std::move(spin))) {}
+    loop_holder(any_wait_policy spin, clock_source auto clock) {
+        generation_ = loop_->open(std::move(spin), std::move(clock));
+    }
     ~loop_holder() { loop_->retire(); }
 
     [[nodiscard]] mail_loop& loop() const noexcept { return *loop_; }
 
 private:
     recycled<mail_loop> loop_;
-    mail_loop::generation generation_;
+    mail_loop::generation generation_ = 0;
 };
 
 }  // namespace detail

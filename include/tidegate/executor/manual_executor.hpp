@@ -1,6 +1,9 @@
 // An executor for tests: nothing runs until the test says so.
 #pragma once
 
+#include <utility>
+
+#include <tidegate/core/clock.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
 
 namespace tidegate {
@@ -9,7 +12,10 @@ namespace tidegate {
 /// `keyed_runner` on it throws `errc::queue_full` instead of running tasks behind the test's back.
 class manual_executor : public detail::loop_holder {
 public:
-    manual_executor() : loop_holder(nullptr) {}
+    /// Its time stands still.
+    manual_executor() : manual_executor(manual_clock{}) {}
+
+    explicit manual_executor(clock_source auto clock) : loop_holder(nullptr, std::move(clock)) {}
 
     /// Runs the next task; false if there is none. Owner only.
     bool run_one() { return loop().poll(1) == 1; }

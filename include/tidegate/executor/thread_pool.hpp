@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <mutex>
@@ -14,6 +15,7 @@
 #include <tidegate/executor/inbox.hpp>
 #include <tidegate/executor/recycled.hpp>
 #include <tidegate/executor/task.hpp>
+#include <tidegate/executor/timer.hpp>
 #include <tidegate/executor/wait_policy.hpp>
 
 namespace tidegate {
@@ -25,6 +27,14 @@ TIDEGATE_PROCESS_WIDE inline constinit thread_local const void* serving_pool = n
 class pool_executor {
 public:
     void execute(task work) const { inbox_->post(generation_, work.release(), false); }
+
+    /// The time on its clock.
+    [[nodiscard]] time_point now() const noexcept { return inbox_->now(); }
+
+    /// Queues `work` as an ordinary task once the deadline has come. Closing drops it.
+    timer execute_at(time_point deadline, task work) const {
+        return {*inbox_, generation_, deadline, work};
+    }
 
     friend bool operator==(const pool_executor&, const pool_executor&) = default;
 
@@ -48,7 +58,14 @@ public:
 
     /// `wait` is a `wait_policy`.
     template <std::move_constructible Wait = adaptive_spin>
-    explicit thread_pool(std::size_t threads, Wait wait = {}) {
+        requires(!clock_source<Wait>)
+    explicit thread_pool(std::size_t threads, Wait wait = {})
+        : thread_pool(threads, std::chrono::steady_clock{}, std::move(wait)) {}
+
+    /// Its timers follow `clock`.
+    template <clock_source Clock, std::move_constructible Wait = adaptive_spin>
+    thread_pool(std::size_t threads, Clock clock, Wait wait = {}) {
+        generation_ = inbox_->open(std::move(clock));
         try {
             detail::require_positive(threads, "thread_pool: the number of threads");
             const auto spin = detail::erase_wait_policy(std::move(wait));
@@ -75,7 +92,10 @@ public:
     /// Whether the caller is one of this pool's threads.
     [[nodiscard]] bool owns_this_thread() const noexcept { return detail::serving_pool == this; }
 
-    /// Refuses new tasks and lets the queued ones run. Does not wait.
+    /// How many timers are waiting for their deadline.
+    [[nodiscard]] std::size_t pending_timers() const noexcept { return inbox_->count_timers(); }
+
+    /// Refuses new tasks, drops the timers and lets the queued tasks run. Does not wait.
     void close() noexcept { inbox_->close(); }
 
     /// Closes, and drops the tasks that have not started. Does not wait.
@@ -100,6 +120,7 @@ private:
             if (burst > 1 && !has_backlog_.load(std::memory_order_relaxed)) {
                 linger(spin, std::exchange(burst, 0));
             }
+            if (inbox_->has_timers()) inbox_->expire_timers();
             const bool closed = !inbox_->is_open();  // before the last look, so none is missed
             if (detail::task_node* node = next(burst)) {
                 node->run();
@@ -138,10 +159,11 @@ private:
     void close_and_join() noexcept {
         close();
         for (std::thread& thread : threads_) thread.join();
+        inbox_->forget_clock();
     }
 
     detail::recycled<detail::inbox> inbox_;
-    detail::inbox::generation generation_ = inbox_->open();
+    detail::inbox::generation generation_ = 0;
     std::vector<std::thread> threads_;
 
     alignas(detail::cache_gap) detail::spin_lock backlog_lock_;

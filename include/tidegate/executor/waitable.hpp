@@ -27,11 +27,7 @@ typename W::value_type wait_for(W pending, Signal signal, Wait wait) {
     using outcome = result<typename W::value_type>;
     std::optional<outcome> slot;
     (void)std::move(pending).handle(inline_executor{}, [&slot, signal](outcome&& arrived) {
-        try {
-            slot.emplace(std::move(arrived));
-        } catch (...) {
-            slot.emplace(std::current_exception());
-        }
+        store_or_fail(slot, std::move(arrived));
         signal();
     });
     wait();

@@ -38,8 +38,8 @@ consteval bool check_executor() {
 ///
 /// A continuation runs on the executor it names, whether the future was ready or pending and
 /// whether it holds a value or a failure. What the callable throws fails the returned future, and
-/// a future that it returns is waited for. A closed executor fails the returned future with
-/// `errc::executor_closed`.
+/// a future or a coroutine that it returns is waited for. A closed executor fails the returned
+/// future with `errc::executor_closed`.
 ///
 /// Thread safety: one thread at a time; the producer may be on any other.
 /// Lifetime: destruction never blocks and cancels nothing. A failure that is dropped unread goes
@@ -135,21 +135,28 @@ private:
     }
 
     template <detail::takes Takes, class F>
+    using returned_by =
+        decltype(detail::call_with<Takes>(std::declval<F>(), std::declval<result<T>&>()));
+
+    template <detail::takes Takes, class F>
     auto chain(auto&& place, F& callable) {
-        using returned =
-            decltype(detail::call_with<Takes>(std::move(callable), std::declval<result<T>&>()));
-        return chain_to<Takes, detail::unwrapped_t<returned>>(std::forward<decltype(place)>(place),
-                                                              callable);
+        return chain_to<Takes, detail::unwrapped_t<returned_by<Takes, F>>>(
+            std::forward<decltype(place)>(place), callable);
     }
 
     template <detail::takes Takes, class Out, class Executor, class F>
     future<Out, Policy> chain_to(Executor place, F& callable) {
         check_valid();
-        auto* node = new detail::then_node<Takes, T, Out, Policy, Executor, F>(
-            std::move(state_), std::move(place), std::move(callable));
-        auto next = detail::future_access::adopt<future<Out, Policy>>(node);
-        node->start();
-        return next;
+        if constexpr (detail::any_lazy<returned_by<Takes, F>>) {
+            detail::coroutine_call<Executor, F> call{place, std::move(callable)};
+            return chain_to<Takes, Out>(std::move(place), call);
+        } else {
+            auto* node = new detail::then_node<Takes, T, Out, Policy, Executor, F>(
+                std::move(state_), std::move(place), std::move(callable));
+            auto next = detail::future_access::adopt<future<Out, Policy>>(node);
+            node->start();
+            return next;
+        }
     }
 
     template <class F>
@@ -178,10 +185,15 @@ auto async(Executor&& place, F callable) {
         static_assert(std::invocable<F>, "tidegate::async: the callable must take no arguments.");
         using value = detail::unwrapped_t<std::invoke_result_t<F>>;
         std::decay_t<Executor> target(std::forward<Executor>(place));
-        auto* node = new detail::async_node<value, Policy, F>(std::move(callable));
-        auto outcome = detail::future_access::adopt<future<value, Policy>>(node);
-        detail::post(std::move(target), node);
-        return outcome;
+        if constexpr (detail::any_lazy<std::invoke_result_t<F>>) {
+            using call = detail::coroutine_call<decltype(target), F>;
+            return tidegate::async<Policy>(target, call{target, std::move(callable)});
+        } else {
+            auto* node = new detail::async_node<value, Policy, F>(std::move(callable));
+            auto outcome = detail::future_access::adopt<future<value, Policy>>(node);
+            detail::post(std::move(target), node);
+            return outcome;
+        }
     }
 }
 

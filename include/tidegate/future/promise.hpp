@@ -56,6 +56,13 @@ public:
         set_outcome_of([&] { return std::move(outcome).value(); });
     }
 
+    /// Passes on the outcome of a ready state.
+    void set_from(typename state::reader source) noexcept {
+        state* target = state_.release();
+        target->store_from(std::move(source));
+        resume_chain(target->publish());
+    }
+
 private:
     static void fail(state* target, std::exception_ptr failure) noexcept {
         target->store_failure(std::move(failure));

@@ -77,14 +77,15 @@ public:
         ::new (&result_) result<T>(std::move(failure));
     }
 
+    void store_result(result<T>&& outcome) noexcept {
+        if (!outcome.has_value()) return store_failure(std::move(outcome).failure());
+        store_outcome_of([&] { return std::move(outcome).value(); });
+    }
+
     /// Stores the outcome of a ready state, and frees that.
     template <class Reader>
     void store_from(Reader source) noexcept {
-        if (source->outcome().has_value()) {
-            store_outcome_of([&] { return std::move(source->outcome()).value(); });
-        } else {
-            store_failure(source->outcome().failure());
-        }
+        store_result(std::move(source->outcome()));
         source.release()->discard();
     }
 

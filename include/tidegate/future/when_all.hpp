@@ -1,68 +1,64 @@
 // Joins many futures into one.
 #pragma once
 
-#include <atomic>
-#include <cstddef>
 #include <exception>
+#include <tuple>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include <tidegate/future/future.hpp>
-#include <tidegate/future/state.hpp>
+#include <tidegate/future/join_node.hpp>
 
 namespace tidegate {
 namespace detail {
 
+/// How a value stands in a tuple, which cannot hold `void`.
 template <payload T>
-using all_values_t = std::conditional_t<std::is_void_v<T>, void, std::vector<stored_t<T>>>;
+using element_t = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
 
-/// One continuation and one counter, shared by every input.
-template <payload T, future_policy Policy>
-class all_node final : public future_state<all_values_t<T>, Policy>, public continuation {
-public:
-    explicit all_node(std::vector<state_reader<T, Policy>>&& inputs) noexcept
-        : inputs_(std::move(inputs)), missing_(inputs_.size() + 1) {}
+template <payload T>
+using all_values_t = std::conditional_t<std::is_void_v<T>, void, std::vector<element_t<T>>>;
 
-    void start() noexcept {
-        std::size_t arrived = 1;  // the extra count keeps the inputs here until the loop ends
-        for (auto& input : inputs_) {
-            if (input->attach(this) != nullptr) ++arrived;
-        }
-        resume_chain(count_in(arrived));
+template <payload T>
+element_t<T> take_element(result<T>& outcome) {
+    if constexpr (std::is_void_v<T>) {
+        return {};
+    } else {
+        return std::move(outcome).value();
     }
+}
 
-    continuation* resume() noexcept override { return count_in(1); }
-
-private:
-    continuation* count_in(std::size_t arrived) noexcept {
-        // Release publishes this input's result; acquire shows all of them to the last to arrive.
-        if (missing_.fetch_sub(arrived, std::memory_order_acq_rel) != arrived) return nullptr;
-        store_values_or_first_failure(std::move(inputs_));
-        return this->publish();
-    }
-
-    // Later failures are reported as unread when `inputs` goes.
-    void store_values_or_first_failure(std::vector<state_reader<T, Policy>> inputs) noexcept {
-        for (auto& input : inputs) {
-            if (!input->outcome().has_value()) {
-                return this->store_failure(read_outcome(input)->failure());
-            }
-        }
-        this->store_outcome_of([&] {
-            if constexpr (!std::is_void_v<T>) {
-                std::vector<T> values;
-                values.reserve(inputs.size());
-                for (auto& input : inputs)
-                    values.push_back(std::move(read_outcome(input)->value()));
-                return values;
+struct values_or_first_failure {
+    template <payload Out, future_policy Policy>
+    static void store(future_state<Out, Policy>& joined, auto inputs) noexcept {
+        std::exception_ptr first;
+        for_each_input(inputs, [&](auto& input) {
+            if (!input->outcome().has_value() && !first) first = read_outcome(input)->failure();
+        });
+        if (first) return joined.store_failure(std::move(first));
+        joined.store_outcome_of([&] {
+            if constexpr (!std::is_void_v<Out>) {
+                return map_inputs(inputs,
+                                  [](auto& input) { return take_element(*read_outcome(input)); });
             }
         });
     }
-
-    std::vector<state_reader<T, Policy>> inputs_;
-    typename Policy::synchronisation::template cell<std::size_t> missing_;
 };
+
+struct every_outcome {
+    static void store(auto& joined, auto inputs) noexcept {
+        joined.store_outcome_of([&] {
+            return map_inputs(inputs, [](auto& input) { return std::move(*read_outcome(input)); });
+        });
+    }
+};
+
+template <payload Out, future_policy Policy, class Gather, class Inputs>
+future<Out, Policy> join(Inputs inputs, std::size_t count) {
+    return join_node<Out, Policy, Inputs, Gather>::start(std::move(inputs), count);
+}
 
 }  // namespace detail
 
@@ -73,13 +69,29 @@ private:
 /// hook for unread failures.
 template <payload T, future_policy Policy>
 future<detail::all_values_t<T>, Policy> when_all(std::vector<future<T, Policy>> futures) {
-    std::vector<detail::state_reader<T, Policy>> inputs;
-    inputs.reserve(futures.size());
-    for (auto& each : futures) inputs.push_back(detail::future_access::take(each));
-    auto* node = new detail::all_node<T, Policy>(std::move(inputs));
-    auto all = detail::future_access::adopt<future<detail::all_values_t<T>, Policy>>(node);
-    node->start();
-    return all;
+    return detail::join<detail::all_values_t<T>, Policy, detail::values_or_first_failure>(
+        detail::take_all(futures), futures.size());
+}
+
+/// The same for futures of different types. A `void` input gives a `std::monostate`.
+template <future_policy Policy, payload... Ts>
+future<std::tuple<detail::element_t<Ts>...>, Policy> when_all(future<Ts, Policy>... futures) {
+    return detail::join<std::tuple<detail::element_t<Ts>...>, Policy,
+                        detail::values_or_first_failure>(
+        std::tuple{detail::future_access::take(futures)...}, sizeof...(Ts));
+}
+
+/// A future of every outcome, in input order. The failures among them count as read.
+template <payload T, future_policy Policy>
+future<std::vector<result<T>>, Policy> when_all_settled(std::vector<future<T, Policy>> futures) {
+    return detail::join<std::vector<result<T>>, Policy, detail::every_outcome>(
+        detail::take_all(futures), futures.size());
+}
+
+template <future_policy Policy, payload... Ts>
+future<std::tuple<result<Ts>...>, Policy> when_all_settled(future<Ts, Policy>... futures) {
+    return detail::join<std::tuple<result<Ts>...>, Policy, detail::every_outcome>(
+        std::tuple{detail::future_access::take(futures)...}, sizeof...(Ts));
 }
 
 }  // namespace tidegate

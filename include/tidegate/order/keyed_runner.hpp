@@ -23,8 +23,8 @@ namespace tidegate {
 /// non-record's action only when everything before it has.
 ///
 /// A task, trigger or action is a callable that takes nothing or a `context&`. If it returns a
-/// future, it has finished when that is ready, and the callable is kept until then. A failed task
-/// fails its epoch, so no later action commits past it.
+/// future or is a coroutine, it has finished when that is ready, and the callable is kept until
+/// then. A failed task fails its epoch, so no later action commits past it.
 ///
 /// Thread safety: its executor only; a task's future may complete on any thread.
 /// Blocking: outside a task, `submit` and `on_non_record` run the mailbox. Nothing else does.

@@ -10,6 +10,7 @@
 #include <tidegate/core/allocation.hpp>
 #include <tidegate/executor/concepts.hpp>
 #include <tidegate/future/promise.hpp>
+#include <tidegate/future/spawn.hpp>
 #include <tidegate/order/epoch.hpp>
 #include <tidegate/order/key_lane.hpp>
 #include <tidegate/order/pledges.hpp>
@@ -130,8 +131,9 @@ class job_of final : public runner_job<Core> {
     using value = job_value_t<Core, F>;
     using returned = job_return_t<Core, F>;
     // What comes at once is put in a future only if it has to be kept for the caller.
-    using outcome = std::conditional_t<any_future<returned>, returned,
-                                       future<std::conditional_t<WantsResult, value, void>>>;
+    using outcome = std::conditional_t<
+        any_future<returned>, returned,
+        future<std::conditional_t<WantsResult || any_lazy<returned>, value, void>>>;
 
 public:
     job_of(Core& home, F&& callable) : callable_(std::move(callable)) { this->core = &home; }
@@ -146,6 +148,8 @@ public:
         try {
             if constexpr (any_future<returned>) {
                 outcome_ = future_access::take(call());
+            } else if constexpr (any_lazy<returned>) {
+                outcome_ = future_access::take(start_here(this->core->get_executor(), call()));
             } else if constexpr (WantsResult && !std::is_void_v<value>) {
                 outcome_ = future_access::take(make_ready_future<value>(call()));
             } else {

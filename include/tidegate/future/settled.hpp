@@ -1,0 +1,18 @@
+// Turns a failure into a value, for code that wants to look at it and not catch it.
+#pragma once
+
+#include <utility>
+
+#include <tidegate/core/result.hpp>
+#include <tidegate/future/future.hpp>
+
+namespace tidegate {
+
+/// A future of the outcome of `pending`, whichever it is. The failure counts as read.
+template <payload T, future_policy Policy>
+future<result<T>, Policy> settled(future<T, Policy> pending) {
+    return std::move(pending).handle(inline_executor{},
+                                     [](result<T>&& outcome) { return std::move(outcome); });
+}
+
+}  // namespace tidegate
