@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tidegate/future.hpp>
+#include <tidegate/order/async_map.hpp>
 #include <tidegate/order/batcher.hpp>
 #include <tidegate/order/epoch_manager.hpp>
 #include <tidegate/order/keyed_runner.hpp>

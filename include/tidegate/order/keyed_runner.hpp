@@ -110,6 +110,9 @@ public:
         return std::move(outcome);
     }
 
+    /// Whether a task of `key` would be admitted now. Throws as `submit` does if none ever will be.
+    [[nodiscard]] bool has_room(const Key& key) { return ask(key).gate == admission::open; }
+
     /// Like `submit`, but runs no mail. Without room it returns false and leaves `task` as it was.
     template <class F>
         requires std::constructible_from<std::decay_t<F>, F>
