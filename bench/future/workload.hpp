@@ -1,14 +1,19 @@
-// The sizes of the workloads F1 to F5, which tidegate and its peer share.
+// The sizes of the workloads F1 to F7, which tidegate and its peer share.
 #pragma once
+
+#include <chrono>
 
 #include "support/harness.hpp"
 
 namespace bench {
 
-inline constexpr int pairs_per_round = 1'000;      // F1
-inline constexpr int chain_length = 100;           // F2 and F3
-inline constexpr int requests_per_round = 20'000;  // F4
-inline constexpr int fan_in = 1'000;               // F5
+inline constexpr int pairs_per_round = 1'000;          // F1
+inline constexpr int chain_length = 100;               // F2 and F3
+inline constexpr int requests_per_round = 20'000;      // F4
+inline constexpr int fan_in = 1'000;                   // F5
+inline constexpr int calls_per_round = 10'000;         // F6
+inline constexpr int deadlines_per_round = 1'000;      // F7
+inline constexpr std::chrono::seconds time_limit{10};  // F7
 
 /// Keeps the score of one round of F4, in which each answer launches the next request.
 class closed_loop {

@@ -3,13 +3,14 @@
 import argparse
 import sys
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
 import subjects
 from workloads import WORKLOADS, Workload
 
-ROW = "{:<9} {:<9} {:>15} {:>13} {:>9} {:>7} {:>15}  {}"
+ROW = "{:<9} {:<9} {:>16} {:>17} {:>9} {:>7} {:>15}  {}"
 HEADINGS = ("workload", "peer", "tidegate ns/op", "peer ns/op", "speed-up", "target")
 
 
@@ -32,10 +33,13 @@ def take_turns(samplers: list[subjects.Sampler], rounds: int) -> list[list[float
 
 def compare(workload: Workload, rounds: int) -> Comparison:
     with ExitStack() as jvms:
+        make = partial(subjects.native, workload.id)
+        if workload.compiles:
+            make, rounds = partial(subjects.compilation, workload.compiles), min(rounds, 3)
         peers = [jvms.enter_context(subjects.flink(program)) for program in workload.java]
-        first, *others = peers or [subjects.native(workload.id, workload.peer)]
+        first, *others = peers or [make(workload.peer)]
         # Ours goes second, which is next to both variants of a peer that has two.
-        samples = take_turns([first, subjects.native(workload.id, "tidegate"), *others], rounds)
+        samples = take_turns([first, make("tidegate"), *others], rounds)
     ours = samples.pop(1)
     theirs = min(samples, key=median)
     # A host that moves virtual CPUs changes cross-thread costs severalfold, so only neighbouring
@@ -52,7 +56,7 @@ def table_row(workload: Workload, result: Comparison) -> str:
         f"{result.theirs:,.1f}",
         f"{result.speed_up:.2f}",
         f"{workload.target:g}",
-        f"{subjects.allocations_per_op(workload.id):.3f}",
+        "-" if workload.compiles else f"{subjects.allocations_per_op(workload.id):.3f}",
         "" if result.speed_up >= workload.target else "below target",
     ).rstrip()
 

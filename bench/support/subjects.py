@@ -1,8 +1,11 @@
-"""Takes one sample, in ns/op, from a Google Benchmark or from a Flink program."""
+"""Takes one sample, in ns/op, from a Google Benchmark, a Flink program or the compiler."""
 
 import json
+import os
+import shlex
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -53,6 +56,33 @@ def native(workload: str, subject: str) -> Sampler:
     owner = "folly" if subject == "folly" else "tidegate"
     program = Path(prepare(owner), f"{owner}_bench")
     return lambda: 1e9 / float(run_benchmark(program, f"{workload}/{subject}")["items_per_second"])
+
+
+def compilation(folder: str, subject: str) -> Sampler:
+    """Times the compiler on one file, then links and runs the program to check it."""
+    root = Path(__file__).parents[2]
+    compiler = [os.environ.get("CXX", "g++"), "-std=c++20", "-O2", "-DNDEBUG", "-pthread"]
+    include, link = [f"-I{root}/include"], []
+    if subject == "folly":
+        prefix = prepare("folly-prefix")
+        include = ["-DGLOG_USE_GLOG_EXPORT", "-isystem", f"{prefix}/include"]
+        link = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lfolly", "-lglog", "-lfmt"]
+
+    def run(*command: str) -> None:
+        if subprocess.run(command, check=False).returncode != 0:
+            raise BenchmarkError(f"this failed: {shlex.join(command)}")
+
+    def sample() -> float:
+        with tempfile.TemporaryDirectory() as scratch:
+            source, program = f"{root}/bench/{folder}/with_{subject}.cpp", f"{scratch}/program"
+            start = time.perf_counter_ns()
+            run(*compiler, *include, "-c", source, "-o", f"{program}.o")
+            elapsed = time.perf_counter_ns() - start
+            run(*compiler, f"{program}.o", *link, "-o", program)
+            run(program)
+        return elapsed
+
+    return sample
 
 
 def allocations_per_op(workload: str) -> float:
