@@ -1,0 +1,77 @@
+// Runs tidegate's tasks and timers on an Asio executor.
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <utility>  // before Asio, which in Boost 1.74 uses it without including it
+
+#include <boost/asio/execution/executor.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/io_context_strand.hpp>
+#include <boost/asio/is_executor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/strand.hpp>
+
+#include <tidegate/adapters/asio/timer.hpp>
+#include <tidegate/core/clock.hpp>
+#include <tidegate/executor/task.hpp>
+#include <tidegate/executor/timer.hpp>
+
+namespace tidegate {
+namespace detail {
+
+template <class E>
+concept native_asio_executor =
+    boost::asio::execution::is_executor<E>::value || boost::asio::is_executor<E>::value;
+
+// By type, as an io_context's executor has running_in_this_thread() too, and is not serial.
+template <class E>
+inline constexpr bool is_asio_strand = std::same_as<E, boost::asio::io_context::strand>;
+template <class E>
+inline constexpr bool is_asio_strand<boost::asio::strand<E>> = true;
+
+template <class E>
+concept native_asio_strand = is_asio_strand<E>;
+
+}  // namespace detail
+
+/// An Asio executor as a `timer_executor`, and a strand as a `serial_executor` too.
+///
+/// A task is always posted, never run inside `execute`. One that is still queued when the context
+/// is destroyed fails its future with `errc::executor_closed`.
+///
+/// Thread safety: any thread.
+/// Lifetime: as in Asio, nothing may be posted once the context is destroyed, and every copy of a
+/// strand must be destroyed before it. Futures and parts that were given one may hold a copy.
+template <detail::native_asio_executor Inner = boost::asio::io_context::executor_type>
+class asio_executor {
+public:
+    using inner_type = Inner;
+
+    // Implicit, so that a part whose policy names this type takes the strand itself.
+    asio_executor(Inner inner) noexcept : inner_(std::move(inner)) {}
+
+    void execute(task work) const {
+        boost::asio::post(inner_, [work = std::move(work)]() mutable { work(); });
+    }
+
+    [[nodiscard]] time_point now() const noexcept { return std::chrono::steady_clock::now(); }
+
+    asio_timer<Inner> execute_at(time_point deadline, task work) const {
+        return {inner_, deadline, std::move(work)};
+    }
+
+    [[nodiscard]] bool running_in_this_thread() const noexcept
+        requires detail::native_asio_strand<Inner>
+    {
+        return inner_.running_in_this_thread();
+    }
+
+    /// Asio's own executor, to make sockets with.
+    [[nodiscard]] const Inner& inner() const noexcept { return inner_; }
+
+private:
+    Inner inner_;
+};
+
+}  // namespace tidegate
