@@ -19,9 +19,24 @@ add_library(test_support STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TIDEGATE_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC tidegate_dev Catch2::Catch2WithMain)
-target_precompile_headers(test_support PRIVATE support/catch.hpp
-    <atomic> <chrono> <condition_variable> <deque> <functional> <map> <memory> <mutex> <optional>
-    <random> <sstream> <stop_token> <thread> <unordered_map> <variant>)
+set(standard_headers <algorithm> <atomic> <chrono> <condition_variable> <coroutine> <deque>
+    <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <random> <sstream>
+    <stop_token> <thread> <unordered_map> <variant>)
+target_precompile_headers(test_support PRIVATE support/catch.hpp ${standard_headers})
+
+# The checks that only run a compiler would spend most of their time on the standard library.
+# With the flags in standard_library_GCC or standard_library_CLANG, it comes precompiled.
+if(NOT TIDEGATE_SANITIZE)
+    list(JOIN standard_headers "\n#include " includes)
+    foreach(compiler GCC CLANG)
+        set(header "${CMAKE_CURRENT_BINARY_DIR}/standard_library_${compiler}.hpp")
+        file(CONFIGURE OUTPUT "${header}" CONTENT "#include ${includes}\n")
+        add_custom_command(OUTPUT "${header}.gch" DEPENDS "${header}" VERBATIM
+            COMMAND "${TIDEGATE_${compiler}}" -std=c++20 -x c++-header "${header}" -o "${header}.gch")
+        add_custom_target(standard_library_${compiler} ALL DEPENDS "${header}.gch")
+        set(standard_library_${compiler} "-include${header}")
+    endforeach()
+endif()
 
 # tidegate_add_check(NAME COMMAND...): a test that passes if COMMAND exits 0 in good time.
 function(tidegate_add_check name)
@@ -34,6 +49,7 @@ function(tidegate_add_test name)
     add_executable(${name}_tests ${ARGN})
     target_link_libraries(${name}_tests PRIVATE test_support)
     target_precompile_headers(${name}_tests REUSE_FROM test_support)
+    set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
     # With durations, the output of a run that hangs shows how far it came.
     tidegate_add_check(${name} ${name}_tests --durations yes)
 endfunction()

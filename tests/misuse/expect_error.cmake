@@ -9,7 +9,8 @@ endif()
 set(expected "${CMAKE_MATCH_1}")
 
 set(ENV{LC_ALL} C)
-execute_process(COMMAND "${compiler}" -std=c++20 -fsyntax-only "-I${include_dir}" "${source}"
+execute_process(
+    COMMAND "${compiler}" -std=c++20 -fsyntax-only ${flags} "-I${include_dir}" "${source}"
     ERROR_VARIABLE diagnostics)
 if(NOT diagnostics MATCHES " error: ([^\n]*)")
     message(FATAL_ERROR "${compiler} gave no error for ${source}\n${diagnostics}")
