@@ -143,6 +143,11 @@ public:
         return timers_.size();
     }
 
+    /// For a thread that spins, and so has no alarm. Not for use under the lock.
+    [[nodiscard]] bool has_due_timer() noexcept {
+        return has_timers() && now() >= earliest_.load(std::memory_order_relaxed);
+    }
+
     /// Turns the timers that are due into ordinary tasks. Sleepers have alarms of their own.
     [[gnu::noinline]] void expire_timers() noexcept {
         const time_point time = now();
@@ -165,13 +170,15 @@ public:
         if (alarm <= time) return;
         latest_alarm_ = std::max(latest_alarm_, alarm);
         ++sleeping_;
-        const auto is_woken = [this] { return woken_ > 0; };
+        const std::uint64_t round = round_;
+        const auto is_woken = [this, round] { return woken_ > 0 || round_ != round; };
         if (timers_.empty() || clock_is_stepped_) {
             wake_up_.wait(guard, is_woken);
         } else {
             wake_up_.wait_for(guard, std::min(alarm, deadline_after(time, longest_sleep)) - time,
                               is_woken);
         }
+        if (round_ != round) return;  // wake_all() has counted this thread out
         if (woken_ > 0) --woken_;
         --sleeping_;
     }
@@ -207,9 +214,13 @@ private:
         wake_all(guard);
     }
 
+    // Starts a new round instead of raising woken_. A thread that is quickly back to sleep would
+    // use up another's wake-up, and leave that one asleep with an alarm that is too late.
     void wake_all(std::unique_lock<spin_lock>& guard) noexcept {
         latest_alarm_ = time_point::min();
-        const bool anyone = std::exchange(woken_, sleeping_) != sleeping_;
+        ++round_;
+        woken_ = 0;
+        const bool anyone = std::exchange(sleeping_, 0) != 0;
         guard.unlock();
         if (anyone) wake_up_.notify_all();
     }
@@ -235,6 +246,7 @@ private:
     task_queue urgent_;
 
     std::condition_variable_any wake_up_;
+    std::uint64_t round_ = 0;  // sleeping_ and woken_ count those who fell asleep in this one
 
     alignas(cache_gap) std::atomic<time_point> earliest_{time_point::max()};
     timer_heap timers_;

@@ -167,11 +167,12 @@ private:
     void run_until_set(const std::atomic<bool>& done) {
         const running_scope scope(*this);
         const task_scope mail_may_not_wait;
-        const work_probe has_work = [this, &done] {
+        const auto has_work = [this, &done] {
             return inbox_.has_tasks() || done.load(std::memory_order_relaxed);
         };
+        const work_probe probe = [this, &has_work] { return has_work() || inbox_.has_due_timer(); };
         while (!done.load(std::memory_order_acquire)) {
-            if (!run_one() && !spin_(has_work)) inbox_.sleep(has_work);
+            if (!run_one() && !spin_(probe)) inbox_.sleep(has_work);
         }
     }
 

@@ -112,9 +112,12 @@ private:
     void serve(const detail::any_wait_policy& spin) noexcept {
         detail::serving_pool = this;
         const detail::task_scope scope;
-        const work_probe has_work = [this] {
+        const auto has_work = [this] {
             return inbox_->has_tasks() || has_backlog_.load(std::memory_order_relaxed) ||
                    !inbox_->is_open();
+        };
+        const work_probe probe = [this, &has_work] {
+            return has_work() || inbox_->has_due_timer();
         };
         for (std::size_t burst = 0;;) {
             if (burst > 1 && !has_backlog_.load(std::memory_order_relaxed)) {
@@ -126,7 +129,7 @@ private:
                 node->run();
             } else if (closed) {
                 return;
-            } else if (!spin(has_work)) {
+            } else if (!spin(probe)) {
                 inbox_->sleep(has_work);
             }
         }

@@ -38,6 +38,15 @@ class future_awaiter {
 public:
     future_awaiter(Reader source, driver_orders& orders) noexcept
         : source_(std::move(source)), orders_(orders) {}
+    future_awaiter(future_awaiter&&) noexcept = default;
+
+    // The source is still here only if a closed executor dropped the coroutine. Its failure is then
+    // reported as unread, unless it is the very one that the coroutine's own future gets.
+    ~future_awaiter() {
+        if (source_) [[unlikely]] {
+            discard_if_closed();
+        }
+    }
 
     [[nodiscard]] bool await_ready() const noexcept { return source_->is_ready(); }
 
@@ -50,9 +59,43 @@ public:
 
     auto await_resume() { return std::move(*read_outcome(source_)).value(); }
 
-private:
+protected:
     Reader source_;
+
+private:
+    [[gnu::cold, gnu::noinline]] void discard_if_closed() noexcept {
+        if (await_ready() &&
+            source_->outcome().failure() == stock_failure<errc::executor_closed>()) {
+            source_.release()->discard();
+        }
+    }
+
     driver_orders& orders_;
+};
+
+/// Awaited, it gives a future's `result`. Unlike with `settled`, a failure counts as read only once
+/// the coroutine has resumed, so a closed executor cannot lose it.
+template <any_future Future>
+struct outcome_of {
+    explicit outcome_of(Future& source) noexcept : pending(source) {}
+
+    Future& pending;
+};
+
+template <class Reader>
+struct outcome_awaiter : future_awaiter<Reader> {
+    using future_awaiter<Reader>::future_awaiter;
+    outcome_awaiter(outcome_awaiter&&) noexcept = default;
+
+    // A close stops the work that is under a deadline, so its cancellation is no news either.
+    ~outcome_awaiter() {
+        Reader& source = this->source_;
+        if (source && source->is_ready() && is_cancellation(source->outcome().failure())) {
+            source.release()->discard();
+        }
+    }
+
+    auto await_resume() { return std::move(*read_outcome(this->source_)); }
 };
 
 /// The part of a coroutine's promise that does not depend on its result.
@@ -84,6 +127,11 @@ public:
         } else {
             return future_awaiter(future_access::take(awaited), *orders);
         }
+    }
+
+    template <any_future Future>
+    auto await_transform(outcome_of<Future> awaited) {
+        return outcome_awaiter<reader_of<Future>>(future_access::take(awaited.pending), *orders);
     }
 
     /// Makes this the next coroutine that the driver resumes.
@@ -130,6 +178,10 @@ class coroutine_driver;
 /// It may await a `future` or another `lazy`. After a pending future it resumes as a task on its
 /// executor; after a ready one it is there already, and goes on. If the executor is closed, the
 /// coroutine is destroyed where it waits and its future fails with `errc::executor_closed`.
+///
+/// g++ 12 destroys twice the members of a lambda or an aggregate that is made in a statement with a
+/// `co_await`, and miscompiles `co_await (c ? a : b)`. Name the future first, and await it in a
+/// statement of its own.
 template <payload T>
 class [[nodiscard]] lazy {
 public:

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <optional>
 #include <random>
 #include <stop_token>
@@ -16,7 +18,6 @@
 
 #include <tidegate/core/clock.hpp>
 #include <tidegate/future/lazy.hpp>
-#include <tidegate/future/settled.hpp>
 #include <tidegate/future/sleep.hpp>
 #include <tidegate/future/timeout.hpp>
 
@@ -57,7 +58,8 @@ inline void check_options(const retry_options& options) {
     };
     require(options.initial_delay >= duration::zero() && options.max_delay >= duration::zero(),
             "retry: initial_delay and max_delay cannot be negative");
-    require(options.multiplier >= 1, "retry: multiplier must be at least 1");
+    require(options.multiplier >= 1 && std::isfinite(options.multiplier),
+            "retry: multiplier must be finite and at least 1");
     require(options.jitter >= 0 && options.jitter <= 1, "retry: jitter must be from 0 to 1");
 }
 
@@ -101,12 +103,28 @@ private:
     return make_failure(why, text);
 }
 
+/// A coroutine is started at once and not posted, or it could start after the deadline or a stop.
+template <timer_executor Executor, class F>
+auto call_at_once(Executor& place, F& work) {
+    if constexpr (any_lazy<std::invoke_result_t<F&, std::stop_token>>) {
+        return coroutine_call<Executor, std::reference_wrapper<F>>{place, std::ref(work)};
+    } else {
+        return std::ref(work);
+    }
+}
+
 template <timer_executor Executor, class F>
 auto start_attempt(Executor& place, const retry_options& options, F& work, std::stop_token stop) {
-    if (options.attempt_timeout)
-        return timeout(place, *options.attempt_timeout, std::ref(work), stop);
-    return start_work(place, std::ref(work), std::move(stop));
+    auto call = call_at_once(place, work);
+    if (!options.attempt_timeout) return start_work(place, std::move(call), std::move(stop));
+    return timeout(place, *options.attempt_timeout, std::move(call), stop);
 }
+
+// g++ 12 warns of a frame in a header that holds a caller's local lambda, which is harmless.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
 
 template <payload T, timer_executor Executor, class F, std::predicate<const result<T>&> Predicate>
 lazy<T> retry_loop(Executor place, retry_options options, time_point deadline, F work,
@@ -118,18 +136,20 @@ lazy<T> retry_loop(Executor place, retry_options options, time_point deadline, F
         if (place.now() >= deadline) rethrow(gave_up(errc::timed_out, made, last));
         if (stop.stop_requested()) rethrow(gave_up(errc::cancelled, made, last));
 
-        auto attempt = settled(start_attempt(place, options, work, stop));
-        result<T> outcome = co_await std::move(attempt);
+        auto attempt = start_attempt(place, options, work, stop);
+        result<T> outcome = co_await outcome_of(attempt);
         if (made + 1 == options.max_attempts || !should_retry(std::as_const(outcome))) {
             co_return std::move(outcome).value();
         }
         last = outcome.failure();
 
-        auto pause = settled(sleep_for(place, pauses.next(), stop));
-        const result<void> slept = co_await std::move(pause);
+        auto pause = sleep_for(place, pauses.next(), stop);
+        const result<void> slept = co_await outcome_of(pause);
         if (!stop.stop_requested()) slept.value();
     }
 }
+
+#pragma GCC diagnostic pop
 
 }  // namespace detail
 

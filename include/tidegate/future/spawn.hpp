@@ -74,6 +74,12 @@ future<T> start_here(Executor place, lazy<T> body) {
     return coroutine_driver<T, Executor>::start(std::move(place), std::move(body), true);
 }
 
+// g++ 12 warns of a frame in a header that holds a caller's local lambda, which is harmless.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
+
 /// A coroutine lambda's captures stay in the lambda, and a parameter may be a reference. This frame
 /// keeps both alive for as long as the call lasts.
 template <class F, class... Args>
@@ -82,6 +88,8 @@ std::invoke_result_t<F, Args...> keep_during_call(F callable, Args... args) {
     auto call = std::invoke(std::move(callable), std::move(args)...);
     co_return co_await std::move(call);
 }
+
+#pragma GCC diagnostic pop
 
 template <class Executor, class F>
 struct coroutine_call {

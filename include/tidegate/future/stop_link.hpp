@@ -2,7 +2,8 @@
 #pragma once
 
 #include <stop_token>
-#include <utility>
+
+#include <tidegate/executor/inline_executor.hpp>
 
 namespace tidegate::detail {
 
@@ -16,8 +17,11 @@ public:
 
 private:
     struct forwarder {
-        // Through a copy, as the work may end and destroy the link inside the request.
-        void operator()() const noexcept { std::stop_source(source).request_stop(); }
+        // Through a copy, as the work may end and destroy the link inside the request. As inline
+        // work, so that a long chain of links does not overflow the stack.
+        void operator()() const noexcept {
+            run_inline([copy = source]() mutable { copy.request_stop(); });
+        }
 
         std::stop_source source;
     };

@@ -173,7 +173,8 @@ future<T, Policy> abandon_after(Executor&& place, duration limit, future<T, Poli
 /// `errc::timed_out`. So nothing is still running when the caller goes on.
 ///
 /// A request on `stop` is passed to the work, whose own outcome then stands. If one has been made
-/// already, the work is not called and the result is `errc::cancelled`.
+/// already, the work is not called and the result is `errc::cancelled`. Closing `place` stops the
+/// work as the deadline would, and the result is `errc::executor_closed`.
 template <class Executor, std::move_constructible F>
 auto timeout(Executor&& place, duration limit, F work, const std::stop_token& stop = {}) {
     if constexpr (detail::check_stoppable_work<std::decay_t<Executor>, F>()) {
