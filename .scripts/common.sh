@@ -48,6 +48,7 @@ has_package() {
     clang-16) has_program clang++-16 ;;
     default-jdk-headless) has_program javac ;;
     libbenchmark-dev) has_header benchmark/benchmark.h ;;
+    libboost-dev) has_header boost/asio.hpp ;;
     libclang-rt-16-dev) compgen -G "$(clang++-16 -print-runtime-dir 2>/dev/null)/*clang_rt.asan*" ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;
     libconcurrentqueue-dev) has_header concurrentqueue/blockingconcurrentqueue.h ;;

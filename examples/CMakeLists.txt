@@ -20,3 +20,6 @@ foreach(source IN LISTS example_sources)
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE example_support tidegate::tidegate)
 endforeach()
+
+find_package(Boost 1.74 CONFIG REQUIRED)
+target_link_libraries(enrich PRIVATE Boost::headers)

@@ -48,8 +48,12 @@ class asio_executor {
 public:
     using inner_type = Inner;
 
-    // Implicit, so that a part whose policy names this type takes the strand itself.
-    asio_executor(Inner inner) noexcept : inner_(std::move(inner)) {}
+    // Implicit, so that a part whose policy names this type takes the strand itself. A template, as
+    // a copy would else try converting to an any_io_executor, which asks whether this can be
+    // copied.
+    template <class E>
+        requires(!std::same_as<E, asio_executor>) && std::convertible_to<E, Inner>
+    asio_executor(E inner) : inner_(std::move(inner)) {}
 
     void execute(task work) const {
         boost::asio::post(inner_, [work = std::move(work)]() mutable { work(); });
@@ -73,5 +77,8 @@ public:
 private:
     Inner inner_;
 };
+
+template <detail::native_asio_executor Inner>
+asio_executor(Inner) -> asio_executor<Inner>;
 
 }  // namespace tidegate
