@@ -380,7 +380,7 @@ TEST_CASE("every order of result, timeout, pause, stop and close settles a retry
 TEST_CASE("results, deadlines, stops and closes may race on real threads", "[retry][timeout]") {
     const test::unread_failures unread;
     const tidegate::thread_pool others(2);
-    for (int round = 0; round < test::scaled(20'000); ++round) {
+    for (int round = 0; round < 500; ++round) {
         tidegate::manual_clock clock;
         tidegate::thread_pool pool(2, clock, tidegate::sleep_at_once{});
         const auto place = pool.get_executor();

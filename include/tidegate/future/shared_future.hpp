@@ -110,7 +110,7 @@ public:
                                        }
                                    });
         return std::move(outcome).handle(
-            inline_executor{}, [state = state_](auto&& ended) { return std::move(ended).value(); });
+            inline_executor{}, [state = state_](auto ended) { return std::move(ended).value(); });
     }
 
 private:

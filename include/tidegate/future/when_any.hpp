@@ -56,7 +56,7 @@ future<first_result<T>, Policy> when_any(
     for (const auto& each : futures)
         (void)each.is_ready();  // refuses an empty one before any starts
     const auto race = std::make_shared<detail::any_race<T, Policy>>();
-    race->losers = std::move(losers);
+    race->losers.swap(losers);
     auto first = race->winner.open();
     for (std::size_t index = 0; index < futures.size(); ++index) {
         (void)std::move(futures[index])
