@@ -124,7 +124,7 @@ map_order order_named(const std::string& name) {
     if (name == "ordered") return map_order::ordered;
     if (name == "unordered") return map_order::unordered;
     if (name == "by-key") return map_order::by_key;
-    throw std::invalid_argument("'" + name + "' is not one of ordered, unordered and by-key");
+    throw std::invalid_argument("is not one of ordered, unordered and by-key");
 }
 
 job read_flags(int argc, const char* const* argv) {
