@@ -49,7 +49,9 @@ function(tidegate_add_test name)
     add_executable(${name}_tests ${ARGN})
     target_link_libraries(${name}_tests PRIVATE test_support)
     target_precompile_headers(${name}_tests REUSE_FROM test_support)
-    set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
+    if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)  # tools need a command for each file
+        set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
+    endif()
     # With durations, the output of a run that hangs shows how far it came.
     tidegate_add_check(${name} ${name}_tests --durations yes)
 endfunction()
