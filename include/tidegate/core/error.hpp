@@ -26,6 +26,11 @@ enum class TIDEGATE_PROCESS_WIDE errc {
     ticket_dropped,      ///< An epoch's ticket was destroyed without complete().
     invalid_argument,    ///< An option or argument is out of range.
     timed_out,           ///< The deadline came before the result.
+    not_found,           ///< There is no such file.
+    already_exists,      ///< There is a file of that name, and it may not be replaced.
+    permission_denied,   ///< The store refused the caller or its credentials.
+    source_changed,      ///< A file is not the size or the version that it was taken for.
+    io_error,            ///< Any other failure of a disk, a network or a helper program.
 };
 
 namespace detail {
@@ -58,6 +63,16 @@ public:
                 return "invalid argument";
             case errc::timed_out:
                 return "the deadline passed";
+            case errc::not_found:
+                return "there is no such file";
+            case errc::already_exists:
+                return "the file exists already";
+            case errc::permission_denied:
+                return "permission denied";
+            case errc::source_changed:
+                return "the source has changed";
+            case errc::io_error:
+                return "input or output failed";
         }
         return "unknown error";
     }

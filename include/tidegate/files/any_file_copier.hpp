@@ -1,0 +1,40 @@
+// A copier whose type is chosen at run time.
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include <tidegate/files/file_copier.hpp>
+
+namespace tidegate {
+
+/// Holds any `file_copier`, and is one.
+class any_file_copier {
+public:
+    template <class Copier>
+        requires(!std::same_as<Copier, any_file_copier> && has_copy_operations<Copier>)
+    any_file_copier(Copier copier) {
+        if constexpr (requires { limits_ = copier.limits(); }) limits_ = copier.limits();
+        const auto held = std::make_shared<const Copier>(std::move(copier));
+        can_copy_ = [held](const std::string& from, const std::string& to) {
+            return held->can_copy(from, to);
+        };
+        copy_ = [held](copy_batch& batch) { held->copy(batch); };
+    }
+
+    [[nodiscard]] bool can_copy(const std::string& source, const std::string& destination) const {
+        return can_copy_(source, destination);
+    }
+    void copy(copy_batch& batch) const { copy_(batch); }
+    [[nodiscard]] batch_limits limits() const noexcept { return limits_; }
+
+private:
+    std::function<bool(const std::string&, const std::string&)> can_copy_;
+    std::function<void(copy_batch&)> copy_;
+    batch_limits limits_;
+};
+
+}  // namespace tidegate

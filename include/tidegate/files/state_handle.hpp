@@ -1,0 +1,43 @@
+// Where a piece of saved state is.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace tidegate {
+
+struct whole_file {
+    std::string path;
+    std::uint64_t size = 0;
+
+    friend bool operator==(const whole_file&, const whole_file&) = default;
+};
+
+/// Part of a file that several handles may share.
+struct file_range {
+    std::string path;
+    std::uint64_t offset = 0;
+    std::uint64_t size = 0;
+
+    friend bool operator==(const file_range&, const file_range&) = default;
+};
+
+/// State too small to be worth a file.
+struct inline_bytes {
+    std::vector<std::byte> bytes;
+
+    friend bool operator==(const inline_bytes&, const inline_bytes&) = default;
+};
+
+using state_handle = std::variant<whole_file, file_range, inline_bytes>;
+
+inline std::uint64_t size_of(const state_handle& handle) {
+    if (const auto* file = std::get_if<whole_file>(&handle)) return file->size;
+    if (const auto* range = std::get_if<file_range>(&handle)) return range->size;
+    return std::get<inline_bytes>(handle).bytes.size();
+}
+
+}  // namespace tidegate
