@@ -23,12 +23,26 @@ target_include_directories(tidegate INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
+# The adapters that need a package. Consumers read the same file, and so find their own packages.
+
+include(cmake/tidegate-adapters.cmake)
+
 # Installing. No installed file names the prefix, so the tree can be moved.
 
 file(CONFIGURE OUTPUT tidegate-config.cmake @ONLY CONTENT [[
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include("${CMAKE_CURRENT_LIST_DIR}/tidegate-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/tidegate-adapters.cmake")
+foreach(tidegate_component IN LISTS tidegate_FIND_COMPONENTS)
+    if(TARGET tidegate::${tidegate_component})
+        set(tidegate_${tidegate_component}_FOUND TRUE)
+    elseif(tidegate_FIND_REQUIRED_${tidegate_component})
+        set(tidegate_FOUND FALSE)
+        set(tidegate_NOT_FOUND_MESSAGE "There is no tidegate::${tidegate_component}. s3 needs \
+libcurl, OpenSSL 3, pugixml and inih; s5cmd needs nlohmann-json.")
+    endif()
+endforeach()
 ]])
 write_basic_package_version_file(tidegate-config-version.cmake
     COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
@@ -50,6 +64,7 @@ install(TARGETS tidegate EXPORT tidegate-targets)
 install(EXPORT tidegate-targets NAMESPACE tidegate::
     DESTINATION "${CMAKE_INSTALL_DATADIR}/cmake/tidegate")
 install(FILES
+    cmake/tidegate-adapters.cmake
     "${PROJECT_BINARY_DIR}/tidegate-config.cmake"
     "${PROJECT_BINARY_DIR}/tidegate-config-version.cmake"
     DESTINATION "${CMAKE_INSTALL_DATADIR}/cmake/tidegate")

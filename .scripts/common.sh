@@ -52,11 +52,17 @@ has_package() {
     libclang-rt-16-dev) compgen -G "$(clang++-16 -print-runtime-dir 2>/dev/null)/*clang_rt.asan*" ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;
     libconcurrentqueue-dev) has_header concurrentqueue/blockingconcurrentqueue.h ;;
+    libcpp-httplib-dev) has_header httplib.h ;;
     libcsv-dev) has_header csv.h ;;
+    libcurl4-openssl-dev) has_header curl/curl.h ;;
     libfmt-dev) has_header fmt/core.h ;;
     libicu-dev) has_header unicode/ucnv.h ;;
+    libinih-dev) has_header ini.h ;;
+    libpugixml-dev) has_header pugixml.hpp ;;
+    libssl-dev) has_header openssl/evp.h ;;
     llvm-16) has_program llvm-symbolizer-16 ;;
     ninja-build) has_program ninja ;;
+    nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     *) has_program "$1" || [[ $(dpkg-query -W -f '${db:Status-Status}' "$1") == installed ]] ;;
     esac &>/dev/null
 }
