@@ -4,6 +4,8 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 builds=$root/.build
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/tidegate
+minio_prefix=$cache/minio
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
 
 say() { echo "$*" >&2; }
@@ -97,6 +99,25 @@ need_to_build() { need g++ cmake ninja-build "$@"; }
 
 # shellcheck disable=SC2034  # for the scripts that source this file
 mapfile -t example_packages < <(grep -o '^[a-z0-9][^[:space:]]*' "$root/examples/packages.txt")
+
+# from_conda PREFIX FILE ARGUMENT...: makes the environment PREFIX, unless it has FILE already.
+from_conda() {
+    [[ -e $1/$2 ]] && return
+    has_program micromamba || die "please install micromamba, to get ${1##*/} from conda-forge"
+    say "Installing $1"
+    quietly micromamba create -y -p "$1" -c conda-forge "${@:3}" || die "could not install $1"
+}
+
+# need_minio: installs MinIO, s5cmd and what with_minio uses. Without micromamba it says so and
+# returns 1, or exits if this is CI.
+need_minio() {
+    if [[ ! -e $minio_prefix/bin/minio && -z ${CI:-} ]] && ! has_program micromamba; then
+        say "Skipping what needs MinIO: please install micromamba, to get it from conda-forge"
+        return 1
+    fi
+    need curl openssl python3
+    locked minio from_conda "$minio_prefix" bin/minio minio-server s5cmd
+}
 
 # Builds
 

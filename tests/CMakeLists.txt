@@ -44,14 +44,35 @@ function(tidegate_add_check name)
     set_tests_properties("${name}" PROPERTIES TIMEOUT 300)
 endfunction()
 
-# tidegate_add_test(NAME SOURCE...): the Catch2 program NAME_tests, run as the test NAME.
-function(tidegate_add_test name)
+# tidegate_add_minio_check(NAME [--tls] COMMAND...): the same, with a private MinIO to talk to.
+# COMMAND may start with the name of a target.
+function(tidegate_add_minio_check name)
+    set(command ${ARGN})
+    if(ARGV1 STREQUAL "--tls")
+        list(POP_FRONT command tls)
+    endif()
+    list(POP_FRONT command program)
+    if(TARGET "${program}")
+        set(program "$<TARGET_FILE:${program}>")
+    endif()
+    tidegate_add_check("${name}"
+        "${PROJECT_SOURCE_DIR}/.scripts/with_minio" ${tls} "${program}" ${command})
+    set_tests_properties("${name}" PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+# tidegate_add_test_program(NAME SOURCE...): the Catch2 program NAME_tests.
+function(tidegate_add_test_program name)
     add_executable(${name}_tests ${ARGN})
     target_link_libraries(${name}_tests PRIVATE test_support)
     target_precompile_headers(${name}_tests REUSE_FROM test_support)
     if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)  # tools need a command for each file
         set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
     endif()
+endfunction()
+
+# tidegate_add_test(NAME SOURCE...): that program, run as the test NAME.
+function(tidegate_add_test name)
+    tidegate_add_test_program(${name} ${ARGN})
     # With durations, the output of a run that hangs shows how far it came.
     tidegate_add_check(${name} ${name}_tests --durations yes)
 endfunction()
