@@ -94,13 +94,15 @@ inline void check_local_path(std::string_view action, const std::string& path) {
     }
 }
 
+[[noreturn]] inline void raise_not_regular(std::string_view action, std::string_view path) {
+    raise_about(errc::invalid_argument, action, path,
+                "it is a pipe, a socket or a device, not a regular file");
+}
+
 inline void check_regular(const struct stat& status, std::string_view action,
                           const std::string& path) {
     if (S_ISDIR(status.st_mode)) raise_errno(EISDIR, action, path);
-    if (!S_ISREG(status.st_mode)) {
-        raise_about(errc::invalid_argument, action, path,
-                    "it is a pipe, a socket or a device, not a regular file");
-    }
+    if (!S_ISREG(status.st_mode)) raise_not_regular(action, path);
 }
 
 /// The result of a system call, made again for as long as a signal interrupts it.

@@ -1,0 +1,104 @@
+// Walks a local directory for the files under it.
+#pragma once
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <tidegate/files/file_copier.hpp>
+#include <tidegate/files/posix_file.hpp>
+#include <tidegate/files/temporary_file.hpp>
+
+namespace tidegate::detail {
+
+/// Has one directory open at a time. What vanishes during the walk is left out.
+class local_listing {
+public:
+    static std::vector<file_info> of(const std::string& directory, const std::stop_token& stop) {
+        check_local_path("list", directory);
+        local_listing listing(stop);
+        listing.walk(directory);
+        std::ranges::sort(listing.files_, {}, &file_info::path);
+        return std::move(listing.files_);
+    }
+
+private:
+    struct closer {
+        void operator()(DIR* stream) const noexcept { ::closedir(stream); }
+    };
+
+    explicit local_listing(std::stop_token stop) : stop_(std::move(stop)) {}
+
+    void walk(const std::string& directory) {
+        throw_if_stopped(stop_);
+        std::unique_ptr<DIR, closer> stream(::opendir(directory.c_str()));
+        if (!stream && is_absence(errno)) return;
+        if (!stream) raise_errno(errno, "list", directory);
+
+        enter(stream.get(), directory);
+        const std::vector<std::string> subdirectories = take_files(stream.get(), directory);
+        stream.reset();
+        for (const std::string& each : subdirectories) walk(each);
+        ancestors_.pop_back();
+    }
+
+    void enter(DIR* stream, const std::string& directory) {
+        struct stat status {};
+        if (::fstat(::dirfd(stream), &status) != 0) raise_errno(errno, "list", directory);
+        const std::pair identity(status.st_dev, status.st_ino);
+        if (std::ranges::find(ancestors_, identity) != ancestors_.end()) {
+            raise_about(errc::invalid_argument, "list", directory,
+                        "a symbolic link leads back to a directory that holds it");
+        }
+        ancestors_.push_back(identity);
+    }
+
+    /// Returns the subdirectories.
+    std::vector<std::string> take_files(DIR* stream, const std::string& directory) {
+        std::vector<std::string> subdirectories;
+        while (const char* name = next_name(stream, directory)) {
+            throw_if_stopped(stop_);
+            std::string path = join_path(directory, name);
+            struct stat status {};
+            // A link that leads nowhere stands for itself.
+            if (::fstatat(::dirfd(stream), name, &status, 0) != 0 &&
+                ::fstatat(::dirfd(stream), name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+                if (errno != ENOENT) raise_errno(errno, "list", path);
+            } else if (S_ISDIR(status.st_mode)) {
+                subdirectories.push_back(std::move(path));
+            } else if (!is_temporary_name(name)) {
+                const off_t size = S_ISREG(status.st_mode) ? status.st_size : 0;
+                files_.push_back({std::move(path), static_cast<std::uint64_t>(size)});
+            }
+        }
+        return subdirectories;
+    }
+
+    /// Null after the last.
+    static const char* next_name(DIR* stream, const std::string& directory) {
+        for (;;) {
+            errno = 0;
+            const dirent* entry = ::readdir(stream);
+            if (!entry && errno != 0) raise_errno(errno, "list", directory);
+            if (!entry) return nullptr;
+            const std::string_view name = entry->d_name;
+            if (name != "." && name != "..") return entry->d_name;
+        }
+    }
+
+    std::stop_token stop_;
+    std::vector<file_info> files_;
+    std::vector<std::pair<dev_t, ino_t>> ancestors_;
+};
+
+}  // namespace tidegate::detail
