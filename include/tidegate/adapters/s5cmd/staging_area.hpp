@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cerrno>
-#include <cstddef>
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
@@ -37,7 +36,7 @@ public:
         if (::fstat(specimen.descriptor(), &status) != 0) raise_errno(errno, "create", destination);
         const std::string parent = parent_of(destination);
         const auto place = places_.try_emplace(parent, parent, status.st_mode & ACCESSPERMS).first;
-        return place->second.directory.file(std::to_string(reserved_++));
+        return place->second.directory.file(make_temporary_name());
     }
 
     /// Gives a download its name, provided that it has `size` bytes.
@@ -82,7 +81,6 @@ private:
 
     const write_options& options_;
     std::map<std::string, staging_place> places_;  // by the destinations' directory
-    std::size_t reserved_ = 0;
 };
 
 }  // namespace tidegate::detail::s5cmd
