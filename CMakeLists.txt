@@ -23,9 +23,51 @@ target_include_directories(tidegate INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-# The adapters that need a package. Consumers read the same file, and so find their own packages.
+# The optional targets, each defined where its packages are found. The script is installed too, so
+# that a consumer finds its own packages.
 
-include(cmake/tidegate-adapters.cmake)
+file(CONFIGURE OUTPUT tidegate-adapters.cmake @ONLY CONTENT [[
+# In a function, so that the searches leave the caller's variables alone.
+function(tidegate_find_adapters)
+    # Within tidegate's own project, the targets are also for a parent that did add_subdirectory.
+    macro(tidegate_add_adapter name)
+        if(TARGET tidegate)
+            add_library(tidegate_${name} INTERFACE)
+            add_library(tidegate::${name} ALIAS tidegate_${name})
+            set(adapter tidegate_${name})
+        else()
+            add_library(tidegate::${name} INTERFACE IMPORTED)
+            set(adapter tidegate::${name})
+        endif()
+        target_link_libraries(${adapter} INTERFACE tidegate::tidegate ${ARGN})
+    endmacro()
+
+    if(NOT TARGET tidegate::s3)
+        find_package(CURL 7.84 QUIET)
+        find_package(OpenSSL 3 QUIET COMPONENTS Crypto)
+        find_package(pugixml 1.11 CONFIG QUIET)
+        find_path(INIH_INCLUDE_DIR ini.h)
+        find_library(INIH_LIBRARY inih)
+        if(INIH_INCLUDE_DIR)  # Only Debian's build can be told to take a line as long as a token.
+            file(STRINGS "${INIH_INCLUDE_DIR}/ini.h" long_lines REGEX "ini_max_line")
+        endif()
+        if(CURL_FOUND AND OpenSSL_FOUND AND pugixml_FOUND AND INIH_LIBRARY AND long_lines)
+            tidegate_add_adapter(s3 CURL::libcurl OpenSSL::Crypto pugixml::pugixml ${INIH_LIBRARY})
+            target_include_directories(${adapter} SYSTEM INTERFACE ${INIH_INCLUDE_DIR})
+        endif()
+    endif()
+
+    if(NOT TARGET tidegate::s5cmd)
+        find_package(nlohmann_json 3 CONFIG QUIET)
+        if(nlohmann_json_FOUND)
+            tidegate_add_adapter(s5cmd nlohmann_json::nlohmann_json)
+        endif()
+    endif()
+endfunction()
+
+tidegate_find_adapters()
+]])
+include("${PROJECT_BINARY_DIR}/tidegate-adapters.cmake")
 
 # Installing. No installed file names the prefix, so the tree can be moved.
 
@@ -40,7 +82,7 @@ foreach(tidegate_component IN LISTS tidegate_FIND_COMPONENTS)
     elseif(tidegate_FIND_REQUIRED_${tidegate_component})
         set(tidegate_FOUND FALSE)
         set(tidegate_NOT_FOUND_MESSAGE "There is no tidegate::${tidegate_component}. s3 needs \
-libcurl, OpenSSL 3, pugixml and inih; s5cmd needs nlohmann-json.")
+libcurl, OpenSSL 3, pugixml and Debian's inih; s5cmd needs nlohmann-json.")
     endif()
 endforeach()
 ]])
@@ -64,7 +106,7 @@ install(TARGETS tidegate EXPORT tidegate-targets)
 install(EXPORT tidegate-targets NAMESPACE tidegate::
     DESTINATION "${CMAKE_INSTALL_DATADIR}/cmake/tidegate")
 install(FILES
-    cmake/tidegate-adapters.cmake
+    "${PROJECT_BINARY_DIR}/tidegate-adapters.cmake"
     "${PROJECT_BINARY_DIR}/tidegate-config.cmake"
     "${PROJECT_BINARY_DIR}/tidegate-config-version.cmake"
     DESTINATION "${CMAKE_INSTALL_DATADIR}/cmake/tidegate")
