@@ -1,0 +1,102 @@
+// Completes a user's options from the environment and the profile files, and checks them.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <tidegate/adapters/s3/address.hpp>
+#include <tidegate/adapters/s3/options.hpp>
+#include <tidegate/adapters/s3/profile.hpp>
+#include <tidegate/core/error.hpp>
+
+namespace tidegate::detail::s3 {
+
+inline void fill_if_empty(std::string& setting, std::initializer_list<std::string> candidates) {
+    for (const std::string& each : candidates) {
+        if (setting.empty()) setting = each;
+    }
+}
+
+inline bool has_credentials(const s3_options& options) {
+    return options.credentials || options.credentials_provider;
+}
+
+inline void take_keys(s3_options& options, s3_credentials keys) {
+    if (keys.access_key_id.empty() && keys.secret_access_key.empty()) return;
+    options.credentials = std::move(keys);
+}
+
+inline void fill_from_environment(s3_options& options) {
+    fill_if_empty(options.endpoint,
+                  {variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL")});
+    fill_if_empty(options.region, {variable("AWS_REGION"), variable("AWS_DEFAULT_REGION")});
+    fill_if_empty(options.ca_file, {variable("AWS_CA_BUNDLE")});
+    // A profile that the program names outranks keys that happen to be in its environment.
+    if (!has_credentials(options) && options.profile.empty()) {
+        take_keys(options, {variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
+                            variable("AWS_SESSION_TOKEN")});
+    }
+    fill_if_empty(options.profile, {variable("AWS_PROFILE")});
+}
+
+inline void fill_from_profile(s3_options& options) {
+    ini_section profile = read_profile(options.profile);
+    fill_if_empty(options.endpoint, {profile["s3.endpoint_url"], profile["endpoint_url"]});
+    fill_if_empty(options.region, {profile["region"]});
+    fill_if_empty(options.ca_file, {profile["ca_bundle"]});
+    if (options.addressing == s3_addressing::automatic) {
+        const std::string& style = profile["addressing_style"];
+        if (style == "path") options.addressing = s3_addressing::path;
+        if (style == "virtual") options.addressing = s3_addressing::virtual_hosted;
+    }
+    // The keys beside a role are for assuming it, and are not who the user means to be.
+    if (!has_credentials(options) && !profile.contains("role_arn")) {
+        take_keys(options, {profile["aws_access_key_id"], profile["aws_secret_access_key"],
+                            profile["aws_session_token"]});
+    }
+}
+
+inline void check_limits(const s3_options& options) {
+    using namespace std::chrono_literals;
+    require_positive(options.connections, "s3_options: connections");
+    require_positive(options.part_size, "s3_options: part_size");
+    require_positive(options.max_attempts, "s3_options: max_attempts");
+    const auto [least, most] = std::minmax(
+        {options.initial_delay, options.max_delay, options.stall_timeout, options.stop_grace});
+    if (least < 0ms || most > 24h || options.stall_timeout == 0ms) {
+        raise(errc::invalid_argument,
+              "s3_options: durations must be from 0 to 24 hours, and stall_timeout above 0");
+    }
+}
+
+/// The result has a region, and credentials or a provider of them.
+inline s3_options resolve(s3_options options) {
+    check_limits(options);
+    fill_from_environment(options);
+    if (options.endpoint.empty() || options.region.empty() || !has_credentials(options) ||
+        !options.profile.empty()) {
+        fill_from_profile(options);
+    }
+    if (options.endpoint.empty() && options.region.empty()) {
+        raise(errc::invalid_argument,
+              "S3 needs a region or an endpoint: set one in s3_options, in AWS_REGION or "
+              "AWS_ENDPOINT_URL, or in a profile");
+    }
+    fill_if_empty(options.region, {"us-east-1"});
+    if (!is_plain_name(options.region)) {
+        raise(errc::invalid_argument, "'" + options.region + "' is not the name of an S3 region");
+    }
+    if (!has_credentials(options)) {
+        raise(errc::invalid_argument,
+              "S3 needs credentials: set them in s3_options, in AWS_ACCESS_KEY_ID and "
+              "AWS_SECRET_ACCESS_KEY, or as keys in a profile. Roles, single sign-on and "
+              "credential_process need an s3_options::credentials_provider");
+    }
+    return options;
+}
+
+}  // namespace tidegate::detail::s3
