@@ -118,7 +118,7 @@ struct job_policy : tidegate::default_runner_policy {
 
     /// Ends the wait for a quiet input when the job has failed.
     struct observer : tidegate::no_epoch_observer {
-        void on_failed(tidegate::epoch_id, const std::exception_ptr&) noexcept {
+        void on_failed(tidegate::epoch_id, const std::exception_ptr&) const noexcept {
             stop.request_stop();
         }
 
@@ -130,7 +130,7 @@ using runner = tidegate::keyed_runner<window_id, job_policy>;
 
 class windowed_sum {
 public:
-    explicit windowed_sum(const support::window_options& options) : options_(options) {}
+    explicit windowed_sum(support::window_options options) : options_(std::move(options)) {}
 
     void run() {
         // After a bad row, the windows that had closed before it are still printed.

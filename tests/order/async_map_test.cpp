@@ -16,6 +16,7 @@
 
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 
 namespace {
 
@@ -206,7 +207,7 @@ TEST_CASE("what is before a failure comes out, and what is after it is stopped",
     rig.place.poll();
     CHECK_FALSE(done.is_ready());
     rig.fail(4, errc::cancelled);
-    CHECK(test::code_of(std::move(done)) == errc::no_state);
+    CHECK(test::code_of(test::take(done)) == errc::no_state);
     CHECK(rig.out == ints{1, -1});
     CHECK(rig.map->unemitted() == ints{2, 3, 4});
     CHECK(rig.unread.texts() == std::vector<std::string>{tidegate::error(errc::closed).what()});
@@ -245,7 +246,7 @@ TEST_CASE("however a map is shut down, nothing more is emitted and drain settles
     if (how == "close the executor") rig.place.close();
     while (!rig.calls.empty()) rig.answer({rig.calls.begin()->first});
     REQUIRE(done.is_ready());
-    CHECK(test::code_of(std::move(done)) ==
+    CHECK(test::code_of(test::take(done)) ==
           (how == "close the executor" ? errc::executor_closed : errc::cancelled));
     CHECK(rig.out.empty());
 }

@@ -124,7 +124,6 @@ inline bool may_cache() noexcept {
         return ::operator new(size_class* size_step);
     }
     ++mine.room;
-    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): restock() has filled `mine`
     return std::exchange(mine.blocks, mine.blocks->next);
 }
 

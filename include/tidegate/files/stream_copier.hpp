@@ -24,8 +24,7 @@ void stream_range(Reader& from, std::uint64_t offset, std::uint64_t size, Writer
     // Large enough to spread the cost of a request to a remote store.
     constexpr std::uint64_t most = std::uint64_t{2} << 20U;
     const auto capacity = static_cast<std::size_t>(std::min(size, most));
-    const auto buffer =
-        std::make_unique_for_overwrite<std::byte[]>(capacity);  // NOLINT(*-c-arrays)
+    const auto buffer = std::make_unique_for_overwrite<std::byte[]>(capacity);
     for (std::uint64_t done = 0; done < size; progressed(done)) {
         throw_if_stopped(stop);
         const std::span into(buffer.get(), static_cast<std::size_t>(std::min(size - done, most)));
