@@ -21,7 +21,7 @@ constexpr std::uint64_t part_size_for(std::uint64_t size, std::uint64_t preferre
 }
 
 /// The most of a stream that is held in memory.
-inline constexpr std::uint64_t stream_buffer_size = std::uint64_t{8} << 20U;
+inline constexpr std::uint64_t stream_buffer_size = std::uint64_t{6} << 20U;
 
 /// For a stream, whose end is unknown: the first half of the parts fit in memory, and then they
 /// double every 500, which reaches about 5 TiB.

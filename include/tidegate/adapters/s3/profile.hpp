@@ -3,6 +3,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <locale>
 #include <map>
 #include <mutex>
 #include <string>
@@ -19,6 +20,11 @@ namespace tidegate::detail::s3 {
 inline std::string variable(const char* name) {
     const char* const value = std::getenv(name);
     return value ? value : "";
+}
+
+inline std::string lower_case(std::string text) {
+    for (char& each : text) each = std::tolower(each, std::locale::classic());
+    return text;
 }
 
 using ini_section = std::map<std::string, std::string>;
@@ -50,9 +56,10 @@ inline ini_sections read_ini(const std::string& path) {
         ini_sections sections;
         std::string service;  // in a services section, `s3 =` opens the keys for S3
     } state;
-    const auto add = [](void* user, const char* section, const char* name,
+    const auto add = [](void* user, const char* section, const char* key,
                         const char* value) noexcept {
         auto& [sections, service] = *static_cast<reading*>(user);
+        const std::string name = lower_case(key);  // as the AWS tools read keys
         if (!std::string_view(section).starts_with("services ")) {
             sections[section][name] = value;
         } else if (*value == '\0') {

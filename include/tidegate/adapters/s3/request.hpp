@@ -77,6 +77,8 @@ struct request {
     const std::string* if_match = nullptr;  ///< An ETag, if it is known by the time of an attempt.
     payload body{};
     on_stop when_stopped = on_stop::drop;
+    /// Bytes that the store has to copy before it answers, perhaps in silence.
+    std::uint64_t bytes_to_copy = 0;
 
     /// The root element that the body of a success must have, if any.
     std::string_view answer_root{};

@@ -40,7 +40,9 @@ private:
                                  std::uint64_t part_size) override {
         if (size == 0) return target.put({});
         if (size > part_size || !overwrite_) return std::nullopt;
-        return target.copy(naming_source());
+        request asked = target.copy(naming_source());
+        asked.bytes_to_copy = size;
+        return asked;
     }
 
     request part(target_object& target, std::uint64_t from, std::uint64_t length) override {
@@ -49,6 +51,7 @@ private:
             headers.emplace_back("x-amz-copy-source-range", "bytes=" + range_text(from, length));
         }
         request asked = target.copy_part(headers);
+        asked.bytes_to_copy = length;
         asked.on_success = [record = std::move(asked.on_success), length,
                             reach = progress_.for_one_request()](const response& answer) mutable {
             record(answer);

@@ -3,9 +3,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
-#include <functional>
 #include <list>
 #include <memory>
 #include <new>
@@ -202,8 +203,14 @@ private:
         return clock::duration(std::uniform_int_distribution<clock::rep>(full / 2, full)(jitter_));
     }
 
+    [[nodiscard]] std::chrono::milliseconds longest_silence(const slot& each) const {
+        constexpr std::uint64_t copied_per_timeout = std::uint64_t{256} << 20U;
+        const auto extra = static_cast<int>(each.asked->bytes_to_copy / copied_per_timeout);
+        return store_.options.stall_timeout * (1 + extra);
+    }
+
     [[nodiscard]] clock::time_point stalls_at(const slot& each) const {
-        return each.wire.last_activity() + store_.options.stall_timeout;
+        return each.wire.last_activity() + longest_silence(each);
     }
 
     void enforce_deadlines(slot& each, clock::time_point now) {
@@ -212,9 +219,8 @@ private:
                         "stopped before the store confirmed it");
         }
         if (each.attached && now >= stalls_at(each)) {
-            judge(each,
-                  each.wire.broken("timed out, as the connection stalled for " +
-                                   std::to_string(store_.options.stall_timeout.count()) + " ms"));
+            judge(each, each.wire.broken("timed out, as the connection stalled for " +
+                                         std::to_string(longest_silence(each).count()) + " ms"));
         }
     }
 

@@ -43,8 +43,20 @@ inline void fill_from_environment(s3_options& options) {
     fill_if_empty(options.profile, {variable("AWS_PROFILE")});
 }
 
+/// A broken file does not stop a program that names no profile and needs nothing from one.
+inline ini_section profile_for(const s3_options& options) {
+    try {
+        return read_profile(options.profile);
+    } catch (const error&) {
+        const bool complete =
+            !options.endpoint.empty() && !options.region.empty() && has_credentials(options);
+        if (complete && options.profile.empty()) return {};
+        throw;
+    }
+}
+
 inline void fill_from_profile(s3_options& options) {
-    ini_section profile = read_profile(options.profile);
+    ini_section profile = profile_for(options);
     fill_if_empty(options.endpoint, {profile["s3.endpoint_url"], profile["endpoint_url"]});
     fill_if_empty(options.region, {profile["region"]});
     fill_if_empty(options.ca_file, {profile["ca_bundle"]});
@@ -77,10 +89,7 @@ inline void check_limits(const s3_options& options) {
 inline s3_options resolve(s3_options options) {
     check_limits(options);
     fill_from_environment(options);
-    if (options.endpoint.empty() || options.region.empty() || !has_credentials(options) ||
-        !options.profile.empty()) {
-        fill_from_profile(options);
-    }
+    fill_from_profile(options);
     if (options.endpoint.empty() && options.region.empty()) {
         raise(errc::invalid_argument,
               "S3 needs a region or an endpoint: set one in s3_options, in AWS_REGION or "

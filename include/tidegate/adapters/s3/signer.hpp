@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <ctime>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>

@@ -18,9 +18,7 @@ class upload final : public object_transfer {
 public:
     upload(const copy_request& wanted, const write_options& options, std::uint64_t part_size,
            progress_meter progress)
-        : object_transfer(wanted, options),
-          file_(wanted.source),
-          progress_(std::move(progress)) {
+        : object_transfer(wanted, options), file_(wanted.source), progress_(std::move(progress)) {
         plan(file_.size(), part_size);
     }
 
