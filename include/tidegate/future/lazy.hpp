@@ -26,7 +26,8 @@ class frame;
 
 /// What a coroutine leaves for its driver when it suspends.
 struct driver_orders {
-    frame* next = nullptr;  // the innermost coroutine; null once the outermost has finished
+    frame* next = nullptr;      // the innermost coroutine; null once the outermost has finished
+    unsigned direct_calls = 0;  // coroutines on the stack above the one that the driver resumed
     // If not null, `next` waits for this future. The driver attaches to it, so that no other thread
     // can resume a coroutine before it has quite suspended.
     void* awaited = nullptr;
@@ -125,7 +126,7 @@ public:
         static_assert(!std::is_lvalue_reference_v<Awaited>,
                       "tidegate::lazy: co_await uses it up. Write co_await std::move(f).");
         if constexpr (any_lazy<Awaited>) {
-            return typename std::remove_cvref_t<Awaited>::call_awaiter(awaited);
+            return typename std::remove_cvref_t<Awaited>::call_awaiter(awaited, *this);
         } else {
             return future_awaiter(future_access::take(awaited), *orders);
         }
@@ -210,19 +211,29 @@ private:
     /// from the inside out, without recursion.
     class call_awaiter : public std::suspend_always {
     public:
-        explicit call_awaiter(lazy& callee)
-            : unstarted_(callee.take()), callee_(unstarted_.get()) {}
+        call_awaiter(lazy& callee, detail::frame& caller)
+            : unstarted_(callee.take()), callee_(unstarted_.get()), caller_(caller) {}
 
-        template <std::derived_from<detail::frame> Caller>
-        void await_suspend(std::coroutine_handle<Caller> caller) noexcept {
-            unstarted_.release()->enter(*caller.promise().orders, &caller.promise());
+        /// Runs the callee from here while the stack is shallow, so that one which returns at once
+        /// never suspends its caller. Otherwise the driver goes on with it.
+        bool await_ready() noexcept {
+            detail::driver_orders& orders = *caller_.orders;
+            unstarted_.release()->enter(orders, &caller_);
+            if (orders.direct_calls == max_direct_calls) return false;
+            ++orders.direct_calls;
+            callee_->handle.resume();
+            --orders.direct_calls;
+            return orders.next == &caller_;
         }
 
         T await_resume() const { return std::move(*owned_frame(callee_)->outcome).value(); }
 
     private:
+        static constexpr unsigned max_direct_calls = 8;
+
         owned_frame unstarted_;
         promise_type* callee_;
+        detail::frame& caller_;
     };
 
     explicit lazy(promise_type* frame) noexcept : frame_(frame) {}
