@@ -4,11 +4,9 @@
 // Memory is bounded by the largest number of executors that were ever alive at once.
 #pragma once
 
-#include <algorithm>
 #include <concepts>
-#include <deque>
 #include <mutex>
-#include <vector>
+#include <utility>
 
 #include <tidegate/core/visibility.hpp>
 
@@ -22,15 +20,8 @@ public:
     recycled() {
         store& shared = the_store();
         const std::lock_guard lock(shared.mutex);
-        if (shared.unused.empty()) {
-            // Room to give it back, so that the destructor does not allocate.
-            if (shared.unused.capacity() <= shared.all.size()) {
-                shared.unused.reserve(2 * shared.all.size() + 1);
-            }
-            shared.unused.push_back(&shared.all.emplace_back());
-        }
-        object_ = shared.unused.back();
-        shared.unused.pop_back();
+        if (shared.unused == nullptr) shared.unused = shared.all = new slot(shared.all);
+        slot_ = std::exchange(shared.unused, shared.unused->next_unused);
     }
 
     recycled(const recycled&) = delete;
@@ -39,25 +30,35 @@ public:
     ~recycled() {
         store& shared = the_store();
         const std::lock_guard lock(shared.mutex);
-        shared.unused.push_back(object_);
+        slot_->next_unused = std::exchange(shared.unused, slot_);
     }
 
-    T& operator*() const noexcept { return *object_; }
-    T* operator->() const noexcept { return object_; }
+    T& operator*() const noexcept { return slot_->object; }
+    T* operator->() const noexcept { return &slot_->object; }
 
     /// Looks at every `T`, borrowed or not.
     template <std::predicate<const T&> Predicate>
     static bool any_of(Predicate predicate) {
         store& shared = the_store();
         const std::lock_guard lock(shared.mutex);
-        return std::any_of(shared.all.begin(), shared.all.end(), predicate);
+        const slot* each = shared.all;
+        while (each != nullptr && !predicate(each->object)) each = each->older;
+        return each != nullptr;
     }
 
 private:
+    struct slot {
+        explicit slot(slot* before) : older(before) {}
+
+        T object;
+        slot* older;
+        slot* next_unused = nullptr;
+    };
+
     struct store {
         std::mutex mutex;
-        std::deque<T> all;
-        std::vector<T*> unused;
+        slot* all = nullptr;
+        slot* unused = nullptr;
     };
 
     TIDEGATE_PROCESS_WIDE static store& the_store() {
@@ -65,7 +66,7 @@ private:
         return *instance;
     }
 
-    T* object_;
+    slot* slot_;
 };
 
 }  // namespace tidegate::detail
