@@ -23,3 +23,4 @@ endforeach()
 
 find_package(Boost 1.74 CONFIG REQUIRED)
 target_link_libraries(enrich PRIVATE Boost::headers)
+target_link_libraries(copy_files PRIVATE tidegate::s3 tidegate::s5cmd)

@@ -17,7 +17,7 @@ public:
     template <class Copier>
         requires(!std::same_as<Copier, any_file_copier> && has_copy_operations<Copier>)
     any_file_copier(Copier copier) {
-        if constexpr (requires { limits_ = copier.limits(); }) limits_ = copier.limits();
+        if constexpr (requires { batch_limits{copier.limits()}; }) limits_ = copier.limits();
         const auto held = std::make_shared<const Copier>(std::move(copier));
         can_copy_ = [held](const std::string& from, const std::string& to) {
             return held->can_copy(from, to);
