@@ -18,6 +18,9 @@ target_link_libraries(tidegate_bench PRIVATE bench_workloads)
 add_executable(tidegate_allocations support/counting_new.cpp)
 target_link_libraries(tidegate_allocations PRIVATE bench_workloads)
 
+add_executable(copy_file_peer files/copy_file_peer.cpp)
+target_link_libraries(copy_file_peer PRIVATE tidegate_dev)
+
 # A program apart, because linking jemalloc replaces the allocator of the whole process.
 if(TIDEGATE_FOLLY_PREFIX)
     file(GLOB sources CONFIGURE_DEPENDS */*_folly.cpp)

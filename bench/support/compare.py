@@ -1,17 +1,19 @@
 """Measures each workload in turns with its peer, and reports the medians."""
 
 import argparse
+import os
 import sys
 from contextlib import ExitStack
-from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import copies
 import subjects
 from workloads import WORKLOADS, Workload
 
-ROW = "{:<9} {:<9} {:>16} {:>17} {:>9} {:>7} {:>15}  {}"
-HEADINGS = ("workload", "peer", "tidegate ns/op", "peer ns/op", "speed-up", "target")
+ROW = "{:<9} {:<9} {:>12} {:>15} {:>9} {:>7} {:>15}  {}"
+HEADINGS = ("workload", "peer", "tidegate", "peer's time", "speed-up", "target", "memory")
 
 
 class Comparison(NamedTuple):
@@ -31,15 +33,24 @@ def take_turns(samplers: list[subjects.Sampler], rounds: int) -> list[list[float
     return samples
 
 
-def compare(workload: Workload, rounds: int) -> Comparison:
+def samplers_of(workload: Workload, jvms: ExitStack) -> list[subjects.Sampler]:
+    """Ours, and then each way to run the peer."""
+    if workload.copies:
+        ways = ["s5cmd cp", "s5cmd run"] if workload.peer == "s5cmd" else [workload.peer]
+        return [copies.sampler(subject, workload.copies) for subject in ["tidegate", *ways]]
+    if workload.compiles:
+        return [subjects.compilation(workload.compiles, s) for s in ["tidegate", workload.peer]]
+    java = [jvms.enter_context(subjects.flink(program)) for program in workload.java]
+    peers = java or [subjects.native(workload.id, workload.peer)]
+    return [subjects.native(workload.id, "tidegate"), *peers]
+
+
+def compare(workload: Workload, rounds: int | None) -> Comparison:
+    rounds = rounds or (3 if workload.compiles or workload.copies else 11)
     with ExitStack() as jvms:
-        make = partial(subjects.native, workload.id)
-        if workload.compiles:
-            make, rounds = partial(subjects.compilation, workload.compiles), min(rounds, 3)
-        peers = [jvms.enter_context(subjects.flink(program)) for program in workload.java]
-        first, *others = peers or [make(workload.peer)]
+        tidegate, first, *others = samplers_of(workload, jvms)
         # Ours goes second, which is next to both variants of a peer that has two.
-        samples = take_turns([first, make("tidegate"), *others], rounds)
+        samples = take_turns([first, tidegate, *others], rounds)
     ours = samples.pop(1)
     theirs = min(samples, key=median)
     # A host that moves virtual CPUs changes cross-thread costs severalfold, so only neighbouring
@@ -48,15 +59,25 @@ def compare(workload: Workload, rounds: int) -> Comparison:
     return Comparison(median(ours), median(theirs), speed_up)
 
 
+def in_units(ns: float) -> str:
+    return f"{ns / 1e9:.2f} s" if ns >= 1e7 else f"{ns:,.1f} ns"
+
+
+def memory_of(workload: Workload) -> str:
+    if workload.copies:
+        return f"{copies.peak_mib[workload.copies]:.0f} MiB"
+    return "-" if workload.compiles else f"{subjects.allocations_per_op(workload.id):.3f} new/op"
+
+
 def table_row(workload: Workload, result: Comparison) -> str:
     return ROW.format(
         workload.id,
         workload.peer,
-        f"{result.ours:,.1f}",
-        f"{result.theirs:,.1f}",
+        in_units(result.ours),
+        in_units(result.theirs),
         f"{result.speed_up:.2f}",
-        f"{workload.target:g}",
-        "-" if workload.compiles else f"{subjects.allocations_per_op(workload.id):.3f}",
+        f"{workload.target:g}" if workload.target else "-",
+        memory_of(workload),
         "" if result.speed_up >= workload.target else "below target",
     ).rstrip()
 
@@ -73,10 +94,10 @@ def selected_by(name: str) -> list[Workload]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--tsv", action="store_true", help="print workload, peer and speed-up")
-    parser.add_argument("--rounds", type=int, default=11, help="samples of each side (default 11)")
+    parser.add_argument("--rounds", type=int, help="samples of each side (default 11, or 3)")
     parser.add_argument("ids", metavar="ID", nargs="*", type=selected_by, help="default: all")
     arguments = parser.parse_intermixed_args()
-    if arguments.rounds < 1:
+    if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     return arguments
 
@@ -86,12 +107,19 @@ def main() -> None:
     chosen = list(dict.fromkeys(workload for found in arguments.ids for workload in found))
     workloads = chosen or WORKLOADS
 
+    if any(w.peer == "s5cmd" for w in workloads) and "TIDEGATE_HAS_MINIO" not in os.environ:
+        os.environ["TIDEGATE_HAS_MINIO"] = "1"
+        with_minio = Path(__file__).parents[2] / ".scripts/with_minio"
+        os.execv(with_minio, [with_minio, sys.executable, *sys.argv])
+
     # Everything is built before anything is timed.
     for subject in ["tidegate", *sorted({"folly", "flink"} & {w.peer for w in workloads})]:
         subjects.prepare(subject)
+    if any(workload.copies for workload in workloads):
+        subjects.prepare("copy_files")
 
     table = sys.stderr if arguments.tsv else sys.stdout
-    print(ROW.format(*HEADINGS, "allocations/op", "").rstrip(), file=table, flush=True)
+    print(ROW.format(*HEADINGS, "").rstrip(), file=table, flush=True)
     for workload in workloads:
         result = compare(workload, arguments.rounds)
         print(table_row(workload, result), file=table, flush=True)
