@@ -321,9 +321,15 @@ TEST_CASE("a disk that fills up during a copy leaves nothing under the name", "[
     CHECK(copy.left_nothing());
 }
 
+TEST_CASE("a file that takes several system calls arrives whole", "[local_copier]") {
+    local_copy copy((8U << 20U) + 1);
+    CHECK_FALSE(copy.run());
+    CHECK(copy.arrived());
+}
+
 TEST_CASE("a large copy ends early at a stop, or at a name that is taken", "[local_copier]") {
     local_copy copy;
-    constexpr std::size_t size = 1U << 30U;
+    constexpr std::size_t size = 20U << 20U;
     std::filesystem::resize_file(copy.from, size);
     const std::stop_source stop;
     copy.options.stop = stop.get_token();
@@ -347,6 +353,7 @@ TEST_CASE("a large copy ends early at a stop, or at a name that is taken", "[loc
 TEST_CASE("local copies run on several threads into the same new directories", "[local_copier]") {
     const local_copy copy(1000);
     std::vector<copy_request> requests;
+    requests.reserve(100);
     for (int i = 0; i < 100; ++i) {
         requests.push_back(
             {copy.from, copy.to + '/' + std::to_string(i / 4) + "/in/" + std::to_string(i)});

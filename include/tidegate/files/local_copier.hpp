@@ -11,7 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include <sys/stat.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <tidegate/files/file_copier.hpp>
@@ -84,7 +86,10 @@ private:
         const detail::local_reader from(request.source);
         detail::check_declared_size(request, from.size());
         detail::temporary_file to(request.destination, batch.options());
-        if (from.size() > stride) refuse_early(request.destination, batch.options());
+        if (from.size() > stride) {
+            refuse_early(request.destination, batch.options());
+            reserve(to, from.size());
+        }
 
         transfer moving{batch, index, from, to};
         copy_in_kernel(moving);
@@ -99,6 +104,15 @@ private:
         detail::check_replaceable(destination);
         if (!options.overwrite && ::access(destination.c_str(), F_OK) == 0) {
             detail::raise_errno(EEXIST, "create", destination);
+        }
+    }
+
+    /// Spares ext4 its accounting for each page. File systems that share blocks between copies
+    /// would only lose by it. If it fails, so will a write, and that is the error to report.
+    static void reserve(const detail::temporary_file& file, std::uint64_t size) noexcept {
+        struct statfs disk {};
+        if (::fstatfs(file.descriptor(), &disk) == 0 && disk.f_type == EXT4_SUPER_MAGIC) {
+            (void)::fallocate(file.descriptor(), 0, 0, static_cast<off_t>(size));
         }
     }
 

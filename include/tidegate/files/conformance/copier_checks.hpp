@@ -46,7 +46,7 @@ struct copy_trial {
         const copy_plan plan(requests, std::span(&copier, 1), {});
         for (const auto& batches : plan.runs) {
             for (const copy_plan::batch& each : batches) {
-                recording_batch batch(std::span(requests).subspan(each.first, each.count), setup);
+                recording_batch batch({&requests[each.first], each.count}, setup);
                 for (auto& outcome : batch.give_to(copier)) all.push_back(std::move(outcome));
             }
         }

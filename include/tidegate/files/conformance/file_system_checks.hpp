@@ -187,6 +187,7 @@ inline void listings_are_sorted_and_bounded(scratch& place) {
     const std::array names{"dir/.hidden", "dir/B",   "dir/a-b", "dir/a.b",
                            "dir/a/b/c",   "dir/a/z", "dir/a0",  "dir/é"};
     std::vector<file_info> expected;
+    expected.reserve(names.size());
     for (const char* name : names) expected.push_back({place.path(name), expected.size()});
     for (std::size_t i = names.size(); i-- > 0;) {
         if (!place.try_put(names[i], sample(i))) std::erase(expected, file_info(expected[i]));
