@@ -68,6 +68,7 @@ private:
         std::vector<std::string> subdirectories;
         while (const char* name = next_name(stream, directory)) {
             throw_if_stopped(stop_);
+            if (is_temporary_name(name)) continue;
             std::string path = join_path(directory, name);
             struct stat status {};
             // A link that leads nowhere stands for itself.
@@ -76,7 +77,7 @@ private:
                 if (errno != ENOENT) raise_errno(errno, "list", path);
             } else if (S_ISDIR(status.st_mode)) {
                 subdirectories.push_back(std::move(path));
-            } else if (!is_temporary_name(name)) {
+            } else {
                 const off_t size = S_ISREG(status.st_mode) ? status.st_size : 0;
                 files_.push_back({std::move(path), static_cast<std::uint64_t>(size)});
             }

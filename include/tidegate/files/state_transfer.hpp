@@ -90,12 +90,13 @@ struct handle_reader : handle_copier {
 };
 
 template <executor Executor>
-future<void> start_download(Executor io, const any_file_system& files,
+future<void> start_download(const Executor& io, const any_file_system& files,
                             std::vector<state_download> downloads, copy_options options) {
     const handle_writer writer{{files}};
     std::vector<copy_request> requests;
     std::vector<std::string> destinations;
-    for (auto& [handle, destination] : downloads) {
+    for (state_download& each : downloads) {
+        auto [handle, destination] = std::move(each);
         copy_request& request =
             requests.emplace_back(copy_request{"", destination, size_of(handle)});
         destinations.push_back(destination);
@@ -113,7 +114,7 @@ future<void> start_download(Executor io, const any_file_system& files,
 }
 
 template <executor Executor>
-future<std::vector<state_handle>> start_upload(Executor io, const any_file_system& files,
+future<std::vector<state_handle>> start_upload(const Executor& io, const any_file_system& files,
                                                std::vector<copy_request> uploads,
                                                copy_options options, std::uint64_t inline_below) {
     const handle_reader reader{{files}};
