@@ -99,6 +99,8 @@ need_to_build() { need g++ cmake ninja-build "$@"; }
 
 # shellcheck disable=SC2034  # for the scripts that source this file
 mapfile -t example_packages < <(grep -o '^[a-z0-9][^[:space:]]*' "$root/examples/packages.txt")
+# shellcheck disable=SC2034  # likewise
+test_packages=("${example_packages[@]}" catch2 clang-16 git libcpp-httplib-dev pkg-config python3)
 
 # from_conda PREFIX FILE ARGUMENT...: makes the environment PREFIX, unless it has FILE already.
 from_conda() {
