@@ -23,6 +23,12 @@ class s3_copier {
 public:
     explicit s3_copier(const s3_file_system& files) : client_(files.client_) {}
 
+    /// One thread cannot write large files as fast as they arrive, so a lot of bytes are shared
+    /// out.
+    static batch_limits limits() noexcept {
+        return {.bytes = std::uint64_t{256} << 20U, .concurrent = true};
+    }
+
     static bool can_copy(const std::string& source, const std::string& destination) noexcept {
         return in_store(source) ? in_store(destination) || is_local_path(destination)
                                 : in_store(destination) && is_local_path(source);

@@ -64,7 +64,6 @@ public:
     void prepare(const request& asked, const address& to, const fields& headers) {
         asked_ = &asked;
         now_ = attempt();
-        gathered_.clear();
         curl_message_[0] = '\0';
         set(CURLOPT_URL, to.url().c_str());
         set_method(asked);
@@ -189,23 +188,10 @@ private:
                   "the store sent more than was asked for of '" + asked_->object.path() + "'");
         }
         if (now_.is_data) {
-            gather(bytes);
+            asked_->sink(now_.received, std::as_bytes(bytes));
+            now_.received += bytes.size();
         } else {
             now_.text.append(bytes.data(), bytes.size());
-        }
-    }
-
-    // libcurl hands over 16 KiB at a time, and a file takes large, aligned writes much faster.
-    void gather(std::span<const char> bytes) {
-        constexpr std::size_t block = std::size_t{256} << 10U;
-        while (!bytes.empty()) {
-            const std::size_t count = std::min(bytes.size(), block - gathered_.size());
-            gathered_.append(bytes.data(), count);
-            bytes = bytes.subspan(count);
-            now_.received += count;
-            if (gathered_.size() < block && now_.received < now_.expected) return;
-            asked_->sink(now_.received - gathered_.size(), std::as_bytes(std::span(gathered_)));
-            gathered_.clear();
         }
     }
 
@@ -257,7 +243,6 @@ private:
 
     const request* asked_ = nullptr;
     attempt now_;
-    std::string gathered_;  // object data that the sink has not had yet
     pugi::xml_document document_;
     std::array<char, CURL_ERROR_SIZE> curl_message_{};
     std::unique_ptr<curl_slist, freed_by<curl_slist_free_all>> headers_;
