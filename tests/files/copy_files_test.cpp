@@ -65,7 +65,7 @@ struct copy_rig {
                 most};
     }
 
-    void fail_at(file_step step, const std::string& path) {
+    void fail_at(file_step step, const std::string& path) const {
         files.set_fault([=](file_step now, const std::string& on) {
             if (now == step && on == path) throw tidegate::error(errc::io_error, path);
         });
@@ -106,6 +106,7 @@ TEST_CASE_METHOD(copy_rig, "a request goes to the first copier that accepts it, 
 
 TEST_CASE_METHOD(copy_rig, "a batch closes once it reaches either limit") {
     std::vector<copy_request> many;
+    many.reserve(250);
     for (int i = 0; i < 250; ++i) many.push_back({"x", std::to_string(i), 10});
     const scripted_copier copier = counting("", {.files = 100, .bytes = 1U << 30U});
     copy({}, {.copiers = {copier}}).throw_if_failed();
@@ -232,7 +233,7 @@ TEST_CASE_METHOD(copy_rig,
 
 TEST_CASE("a failed download leaves only what was there, and reports its first cause") {
     const test::local_directory scratch;
-    const std::string root = scratch.path();
+    const std::string& root = scratch.path();
     const tidegate::local_file_system disk;
     tidegate::write_file(disk, root + "/old", "kept");
     const std::vector<std::pair<tidegate::state_download, errc>> faults{

@@ -59,8 +59,7 @@ public:
 
     /// Starts the call. The future is ready once its result has been emitted.
     future<void> add(In&& input, epoch_id epoch) {
-        const auto added =
-            entries_.insert(entries_.end(), {std::move(input), inputs_++, epoch});
+        const auto added = entries_.insert(entries_.end(), {std::move(input), inputs_++, epoch});
         auto started = result<future<Out>>::of([&] { return call_in_turn(added); });
         return (started ? std::move(started).value() : make_failed_future<Out>(started.failure()))
             .handle(executor_, [self = this->shared_from_this(), added](result<Out>&& outcome) {
