@@ -19,7 +19,7 @@ constexpr std::chrono::sys_seconds first_arrival = std::chrono::sys_days{2024y /
 constexpr std::chrono::sys_seconds last_arrival = std::chrono::sys_days{2024y / 3 / 1} + 8h;
 
 void print_stream() {
-    std::mt19937 random{2024};  // NOLINT(cert-msc32-c,cert-msc51-cpp): meant to repeat
+    std::mt19937 random{2024};  // meant to repeat
     // The standard fixes the engine's output, but not that of its distributions.
     const auto below = [&](std::uint32_t bound) { return random() % bound; };
 

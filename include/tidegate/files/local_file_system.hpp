@@ -64,7 +64,6 @@ private:
 ///   copy of a tree neither hangs on one nor skips it in silence. Only a link is ever overwritten.
 /// - A file that is written to in place while it is open fails with `errc::source_changed`.
 /// - `remove` leaves directories, even empty ones.
-// NOLINTBEGIN(readability-convert-member-functions-to-static): called on a handle, like any other
 class local_file_system {
 public:
     [[nodiscard]] detail::local_reader open(const std::string& path,
@@ -93,6 +92,5 @@ public:
         }
     }
 };
-// NOLINTEND(readability-convert-member-functions-to-static)
 
 }  // namespace tidegate

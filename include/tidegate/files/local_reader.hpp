@@ -35,7 +35,6 @@ public:
         return static_cast<std::uint64_t>(opened_.st_size);
     }
 
-    // NOLINTNEXTLINE(modernize-use-nodiscard): a caller that stays within size() knows the count
     std::size_t read(std::uint64_t offset, std::span<std::byte> into) const {
         if (offset >= size()) return 0;
         into = into.first(std::min<std::uint64_t>(into.size(), size() - offset));

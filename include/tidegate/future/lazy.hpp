@@ -114,7 +114,6 @@ public:
     }
 
     // If static, clang-tidy would flag every coroutine that a user writes.
-    // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
     std::suspend_always initial_suspend() noexcept { return {}; }
     return_to_caller final_suspend() noexcept { return return_to_caller(*this); }
 
