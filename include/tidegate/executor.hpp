@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tidegate/core.hpp>
+#include <tidegate/executor/any_executor.hpp>
 #include <tidegate/executor/concepts.hpp>
 #include <tidegate/executor/confined.hpp>
 #include <tidegate/executor/inline_executor.hpp>

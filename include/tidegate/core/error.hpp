@@ -31,6 +31,14 @@ enum class TIDEGATE_PROCESS_WIDE errc {
     permission_denied,   ///< The store refused the caller or its credentials.
     source_changed,      ///< A file is not the size or the version that it was taken for.
     io_error,            ///< Any other failure of a disk, a network or a helper program.
+    damaged,             ///< Stored bytes are cut short, altered, or of another kind.
+    newer_format,        ///< Stored bytes were written by a later release.
+    protocol_error,      ///< Calls came in an order that the part does not allow.
+    subsumed,            ///< A newer checkpoint ended this one.
+    peer_failed,         ///< Another subtask ended the checkpoint that this one shared.
+    partition_lost,      ///< A shuffle partition's data is gone or cannot be read.
+    fenced,              ///< Another writer has taken over the store.
+    incompatible,        ///< What is stored belongs to a different job or setting.
 };
 
 namespace detail {
@@ -73,6 +81,22 @@ public:
                 return "the source has changed";
             case errc::io_error:
                 return "input or output failed";
+            case errc::damaged:
+                return "the stored data is damaged";
+            case errc::newer_format:
+                return "the stored data is in a newer format";
+            case errc::protocol_error:
+                return "the calls came in a wrong order";
+            case errc::subsumed:
+                return "a newer checkpoint ended this one";
+            case errc::peer_failed:
+                return "another subtask ended the checkpoint";
+            case errc::partition_lost:
+                return "the partition is lost";
+            case errc::fenced:
+                return "another writer has taken over";
+            case errc::incompatible:
+                return "the stored data belongs to a different job";
         }
         return "unknown error";
     }

@@ -15,9 +15,9 @@
 #include <utility>
 #include <vector>
 
-namespace tidegate {
+#include <tidegate/core/bytes.hpp>
 
-using const_bytes = std::span<const std::byte>;
+namespace tidegate {
 
 struct file_info {
     std::string path;  ///< Whole, as `open` takes it.
