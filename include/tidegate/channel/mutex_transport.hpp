@@ -1,0 +1,47 @@
+// A subtask's requests in a deque under a mutex.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <mutex>
+#include <utility>
+
+namespace tidegate {
+
+/// Slower than `lockfree_transport`, and it allocates as it goes, but it holds memory only for
+/// what is queued. It suits a large capacity that is seldom used.
+template <class Request>
+class mutex_transport {
+public:
+    explicit mutex_transport(std::size_t capacity) : capacity_(capacity) {}
+
+    bool try_push(Request& request) {
+        const std::lock_guard lock(mutex_);
+        if (requests_.size() == capacity_) return false;
+        requests_.push_back(std::move(request));
+        return true;
+    }
+
+    [[nodiscard]] std::size_t size() const noexcept {
+        const std::lock_guard lock(mutex_);
+        return requests_.size();
+    }
+
+    /// The reference outlasts the lock, as a deque that grows leaves its elements in place.
+    [[nodiscard]] Request& at(std::size_t index) noexcept {
+        const std::lock_guard lock(mutex_);
+        return requests_[index];
+    }
+
+    void pop(std::size_t count) noexcept {
+        const std::lock_guard lock(mutex_);
+        for (; count > 0; --count) requests_.pop_front();
+    }
+
+private:
+    mutable std::mutex mutex_;
+    std::deque<Request> requests_;
+    std::size_t capacity_;
+};
+
+}  // namespace tidegate

@@ -1,0 +1,250 @@
+// What all subtasks of a queue share: who has joined, who has news, and whether the consumer knows.
+//
+//     consumer   news comes                 drain() begins   drain() ends
+//     idle       -> awake, and is woken     -> awake
+//     awake      nothing                    nothing          -> idle, if no news is left
+//
+// It all changes under one mutex, so news cannot slip between the consumer's last look and its
+// going idle. The atomics are hints that can be read without it. A push comes here only if its
+// lane was parked, and never from inside the gate, so sealing under the mutex cannot deadlock.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <tidegate/channel/queue_lane.hpp>
+#include <tidegate/core/thread_owner.hpp>
+#include <tidegate/core/unread_failure.hpp>
+
+namespace tidegate::detail {
+
+template <class Request, class Policy>
+class queue_hub {
+public:
+    using lane = queue_lane<Request, Policy>;
+    using lane_queue = intrusive_queue<lane>;
+
+    struct urgent_entry : pooled {
+        urgent_entry(lane& sender, Request&& sent) : from(&sender), request(std::move(sent)) {}
+
+        lane* from;
+        Request request;
+        urgent_entry* next = nullptr;
+    };
+
+    explicit queue_hub(std::function<void()> waker) {
+        if (waker) waker_ = std::make_shared<const std::function<void()>>(std::move(waker));
+    }
+
+    // For any thread.
+
+    void join(const std::shared_ptr<lane>& joiner) {
+        const std::lock_guard lock(mutex_);
+        if (closed_) raise(errc::closed, "this request queue is closed; no subtask can join it");
+        joiner->id = joined_;
+        lanes_.emplace(joined_++, joiner);
+    }
+
+    /// For whoever took `unparked` out of the parked state.
+    [[gnu::noinline]] void announce(lane& unparked) noexcept {
+        std::unique_lock lock(mutex_);
+        if (is_cancelled()) return;
+        add_announced(unparked);
+        wake(lock);
+    }
+
+    [[nodiscard]] bool push_urgent(lane& from, Request& request) {
+        std::unique_lock lock(mutex_);
+        if (from.is_sealed()) return false;
+        urgent_.push(std::make_unique<urgent_entry>(from, std::move(request)));
+        ++from.urgent;
+        ++urgent_count_;
+        interrupts_.fetch_or(urgent_bit, std::memory_order_relaxed);
+        wake(lock);
+        return true;
+    }
+
+    void leave(lane& leaver) noexcept {
+        std::unique_lock lock(mutex_);
+        if (leaver.seal()) add_announced(leaver);
+        if (!announced_.empty()) wake(lock);
+    }
+
+    void close() noexcept {
+        std::unique_lock lock(mutex_);
+        if (std::exchange(closed_, true)) return;
+        for (const auto& [id, each] : lanes_) {
+            if (each->seal()) add_announced(*each);
+        }
+        wake(lock);
+    }
+
+    void cancel(bool call_waker) noexcept {
+        decltype(waker_) silenced;
+        std::unique_lock lock(mutex_);
+        if (!call_waker) silenced.swap(waker_);
+        if (is_cancelled()) return;
+        closed_ = true;
+        interrupts_.fetch_or(cancelled_bit, std::memory_order_relaxed);
+        for (const auto& [id, each] : lanes_) each->seal();
+        if (consumer_ != nullptr) return;  // it sweeps in end()
+        sweep(lock);
+        wake(lock);
+    }
+
+    [[nodiscard]] queue_status status() const {
+        const std::lock_guard lock(mutex_);
+        queue_status report{closed_, !is_awake(), urgent_count_, {}};
+        for (const auto& [id, each] : lanes_) report.subtasks.push_back(each->status());
+        return report;
+    }
+
+    [[nodiscard]] bool is_consuming_here() const noexcept {
+        return consumer_.load(std::memory_order_relaxed) == current_thread();
+    }
+
+    // For the consumer.
+
+    [[nodiscard]] bool is_awake() const noexcept { return awake_.load(std::memory_order_relaxed); }
+    [[nodiscard]] bool is_interrupted() const noexcept {
+        return interrupts_.load(std::memory_order_relaxed) != 0;
+    }
+    [[nodiscard]] bool is_cancelled() const noexcept {
+        return (interrupts_.load(std::memory_order_relaxed) & cancelled_bit) != 0;
+    }
+
+    void sleep() {
+        std::unique_lock lock(mutex_);
+        woken_.wait(lock, [this] { return is_awake(); });
+    }
+
+    /// Makes the caller the consumer until end(). Returns false if the queue is cancelled.
+    [[nodiscard]] bool begin(bool draining) {
+        const std::lock_guard lock(mutex_);
+        if (consumer_ != nullptr) {
+            raise(errc::wrong_thread,
+                  "a request queue has one consumer, and it is at work; a handler may call "
+                  "flush(), but not drain()");
+        }
+        if (is_cancelled()) return false;
+        consumer_.store(current_thread(), std::memory_order_relaxed);
+        if (draining) awake_.store(true, std::memory_order_relaxed);
+        return true;
+    }
+
+    /// `may_rest` says that this was a drain and that it has parked all its lanes.
+    drain_result end(bool may_rest) noexcept {
+        decltype(waker_) spent;
+        std::unique_lock lock(mutex_);
+        consumer_.store(nullptr, std::memory_order_relaxed);
+        if (is_cancelled()) sweep(lock);
+        const bool finished = closed_ && lanes_.empty();
+        const bool has_news = finished || !announced_.empty() || urgent_count_ > 0;
+        if (may_rest && !has_news) {
+            awake_.store(false, std::memory_order_relaxed);
+            return drain_result::idle;
+        }
+        if (finished && is_awake()) spent.swap(waker_);
+        if (has_news) wake(lock);  // news that came during a flush() by an idle consumer
+        return finished ? drain_result::finished : drain_result::more;
+    }
+
+    void collect(lane_queue& active) noexcept {
+        if (!has_announced_.load(std::memory_order_relaxed)) return;
+        const std::lock_guard lock(mutex_);
+        has_announced_.store(false, std::memory_order_relaxed);
+        active.append(announced_);
+    }
+
+    /// Null if there is none. It stays in place until pop_urgent().
+    [[nodiscard]] urgent_entry* first_urgent() noexcept {
+        const std::lock_guard lock(mutex_);
+        return is_cancelled() ? nullptr : urgent_.front();
+    }
+
+    std::unique_ptr<urgent_entry> pop_urgent() noexcept {
+        const std::lock_guard lock(mutex_);
+        if (--urgent_count_ == 0) interrupts_.fetch_and(~urgent_bit, std::memory_order_relaxed);
+        ++urgent_taken_;
+        return urgent_.pop();
+    }
+
+    [[nodiscard]] std::size_t urgent_taken() const noexcept { return urgent_taken_; }
+
+    /// How many requests each lane, and the urgent list, had been given by some moment.
+    struct horizon {
+        std::vector<std::pair<lane*, std::size_t>> lanes;
+        std::size_t urgent;
+    };
+
+    [[nodiscard]] horizon pushed_so_far() const {
+        const std::lock_guard lock(mutex_);
+        horizon now{{}, urgent_taken_ + urgent_count_};
+        now.lanes.reserve(lanes_.size());
+        for (const auto& [id, each] : lanes_) now.lanes.emplace_back(&*each, each->total_pushed());
+        return now;
+    }
+
+    void forget(const lane& spent) noexcept {
+        const std::lock_guard lock(mutex_);
+        lanes_.erase(subtask_id{spent.id});
+    }
+
+private:
+    static constexpr unsigned urgent_bit = 1;
+    static constexpr unsigned cancelled_bit = 2;
+
+    void add_announced(lane& unparked) noexcept {
+        announced_.push(&unparked);
+        has_announced_.store(true, std::memory_order_relaxed);
+    }
+
+    /// May unlock.
+    void wake(std::unique_lock<std::mutex>& lock) noexcept {
+        if (is_awake() || consumer_ != nullptr) return;
+        awake_.store(true, std::memory_order_relaxed);
+        const auto waker = waker_;
+        lock.unlock();
+        woken_.notify_one();
+        if (waker) call_or_report(*waker);
+    }
+
+    /// Destroys the requests of a cancelled queue, outside the lock since they may call back.
+    void sweep(std::unique_lock<std::mutex>& lock) noexcept {
+        const auto lanes = std::exchange(lanes_, {});
+        const lane_queue forgotten(std::move(announced_));
+        owning_queue<urgent_entry> urgent(std::move(urgent_));
+        urgent_count_ = 0;
+        lock.unlock();
+        urgent.clear();
+        for (const auto& [id, each] : lanes) each->clear();
+        lock.lock();
+    }
+
+    // The consumer reads it before each request, after the acquire that showed the request. So an
+    // urgent push that happened before that request's push is seen.
+    std::atomic<unsigned> interrupts_{0};
+    std::atomic<bool> has_announced_{false};
+    std::atomic<bool> awake_{false};
+    std::atomic<thread_id> consumer_{nullptr};
+
+    mutable std::mutex mutex_;
+    std::condition_variable woken_;
+    std::shared_ptr<const std::function<void()>> waker_;
+    std::map<subtask_id, std::shared_ptr<lane>> lanes_;
+    lane_queue announced_;
+    owning_queue<urgent_entry> urgent_;
+    std::size_t urgent_count_ = 0;
+    std::size_t urgent_taken_ = 0;
+    subtask_id joined_ = 0;
+    bool closed_ = false;
+};
+
+}  // namespace tidegate::detail

@@ -1,0 +1,206 @@
+// One subtask's requests in order: a ring, and side entries that know their place in it.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include <tidegate/channel/queue_entries.hpp>
+#include <tidegate/channel/queue_gate.hpp>
+#include <tidegate/channel/queue_policy.hpp>
+#include <tidegate/channel/queue_room.hpp>
+#include <tidegate/core/spin_lock.hpp>
+
+namespace tidegate::detail {
+
+/// Waits a little for a producer inside a gate. A long stay means that it was pre-empted: yielding
+/// lets it back in, and sleeping does so even if it has a lower real-time priority.
+[[gnu::noinline]] inline void give_way(unsigned attempt) noexcept {
+    constexpr unsigned yields = 32;
+    if (attempt < yields) return std::this_thread::yield();
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+}
+
+/// A count that one thread at a time raises and any thread reads. Release publishes what was
+/// counted, an entry or the room it left, to whoever acts on the number.
+class tally {
+public:
+    [[nodiscard]] std::size_t get() const noexcept { return n_.load(std::memory_order_acquire); }
+    void add(std::size_t step) noexcept {
+        n_.store(n_.load(std::memory_order_relaxed) + step, std::memory_order_release);
+    }
+
+private:
+    std::atomic<std::size_t> n_{0};
+};
+
+template <class Request, class Policy>
+class queue_lane {
+public:
+    using entry = side_entry<Request>;
+
+    explicit queue_lane(std::size_t capacity) : ring_(capacity), capacity_(capacity) {}
+
+    // For the producer that is inside the gate.
+
+    bool try_push(Request& request) {
+        if (!ring_.try_push(request)) return false;
+        pushed_.add(1);
+        return true;
+    }
+
+    void push_beside(std::unique_ptr<entry> added) noexcept {
+        added->position = pushed_.get();
+        added->serial = sides_pushed_.get();
+        if (added->is_future()) futures_pushed_.add(1);
+        const std::lock_guard lock(sides_lock_);
+        sides_.push(std::move(added));
+        sides_pushed_.add(1);
+    }
+
+    // For any thread. A difference reads what was taken first, so that it cannot be negative,
+    // except that the consumer may take a request before its producer has counted it.
+
+    [[nodiscard]] bool has_room() const noexcept { return in_ring() < capacity_; }
+    [[nodiscard]] bool has_room_for_future() const noexcept { return futures() < capacity_; }
+    [[nodiscard]] bool is_sealed() const noexcept { return gate.state() == gate_state::sealed; }
+    [[nodiscard]] std::size_t total_pushed() const noexcept {
+        return pushed_.get() + sides_pushed_.get();
+    }
+
+    /// Returns whether the lane was parked.
+    bool seal() noexcept {
+        gate_state was = gate.seal();
+        for (unsigned attempt = 0; was == gate_state::pushing; was = gate.seal()) {
+            give_way(attempt++);
+        }
+        room.notify();
+        return was == gate_state::parked;
+    }
+
+    /// Sequentially consistent with due_entry(), as queue_gate::unpark() requires.
+    void abandon_futures() noexcept {
+        const std::size_t count = sides_pushed_.get();
+        std::size_t seen = abandoned_.load();
+        while (seen < count && !abandoned_.compare_exchange_weak(seen, count)) {}
+    }
+
+    [[nodiscard]] subtask_status status() const noexcept {
+        return {.id = id,
+                .queued = in_ring() + between(sides_taken_, sides_pushed_),
+                .futures = futures(),
+                .waits_for_future = is_blocked_.load(std::memory_order_relaxed),
+                .full = !has_room(),
+                .left = is_sealed()};
+    }
+
+    // For the consumer.
+
+    [[nodiscard]] std::size_t total_taken() const noexcept {
+        return taken_.get() + sides_taken_.get();
+    }
+
+    /// How many requests of the ring come before the next side entry.
+    [[nodiscard]] std::size_t run_length() noexcept {
+        // The ring first: seeing a request there shows every side entry that was pushed before it.
+        seen_in_ring_ = ring_.size();
+        const entry* side = first_entry();
+        return side ? std::min(seen_in_ring_, side->position - taken_.get()) : seen_in_ring_;
+    }
+
+    [[nodiscard]] Request& at(std::size_t index) noexcept { return ring_.at(index); }
+
+    /// Wakes producers once the ring is half empty, so that each wake-up is worth its cost.
+    void pop(std::size_t count) noexcept {
+        ring_.pop(count);
+        taken_.add(count);
+        if (seen_in_ring_ - count <= capacity_ / 2) room.notify();
+    }
+
+    /// The side entry whose turn it is, unless that is a future to wait for.
+    [[nodiscard]] entry* due_entry() noexcept {
+        entry* side = first_entry();
+        if (side == nullptr || side->position != taken_.get()) return nullptr;
+        const bool waits = side->is_pending() && side->serial >= abandoned_.load() && !is_sealed();
+        is_blocked_.store(waits, std::memory_order_relaxed);
+        if (waits) room.notify();  // the ring may never get to be half empty
+        return waits ? nullptr : side;
+    }
+
+    std::unique_ptr<entry> pop_entry() noexcept {
+        sides_taken_.add(1);
+        if (first_entry_->is_future()) {
+            futures_taken_.add(1);
+            room.notify();
+        }
+        return std::move(first_entry_);
+    }
+
+    [[nodiscard]] bool has_work() noexcept { return run_length() > 0 || due_entry() != nullptr; }
+    [[nodiscard]] bool is_spent() const noexcept {
+        return is_sealed() && total_taken() == total_pushed();
+    }
+
+    /// Destroys what a sealed lane holds.
+    void clear() noexcept {
+        const std::size_t count = ring_.size();
+        for (std::size_t index = 0; index < count; ++index) {
+            [[maybe_unused]] const Request dropped(std::move(ring_.at(index)));
+        }
+        ring_.pop(count);
+        first_entry_.reset();
+        sides_.clear();
+    }
+
+private:
+    static std::size_t between(const tally& taken, const tally& pushed) noexcept {
+        const std::size_t out = taken.get();
+        return std::max(pushed.get(), out) - out;
+    }
+
+    [[nodiscard]] std::size_t in_ring() const noexcept { return between(taken_, pushed_); }
+    [[nodiscard]] std::size_t futures() const noexcept {
+        return between(futures_taken_, futures_pushed_);
+    }
+
+    entry* first_entry() noexcept {
+        if (!first_entry_ && sides_taken_.get() != sides_pushed_.get()) {
+            const std::lock_guard lock(sides_lock_);
+            first_entry_ = sides_.pop();
+        }
+        return first_entry_.get();
+    }
+
+public:
+    // Written by every push.
+    alignas(cache_gap) queue_gate<> gate;
+
+private:
+    tally pushed_;
+    typename Policy::template transport<Request> ring_;
+
+    // Written by the consumer, or seldom.
+    alignas(cache_gap) std::size_t capacity_;
+    tally taken_, sides_pushed_, sides_taken_, futures_pushed_, futures_taken_;
+    std::atomic<std::size_t> abandoned_{0};  // futures with a lower serial are not waited for
+    std::atomic<bool> is_blocked_{false};
+    spin_lock sides_lock_;
+    owning_queue<entry> sides_;
+    std::unique_ptr<entry> first_entry_;
+    std::size_t seen_in_ring_ = 0;
+
+public:
+    room_signal room;
+    subtask_id id = 0;
+    queue_lane* next = nullptr;
+    std::atomic<std::size_t> urgent{0};  // its urgent requests that have not been handled
+    bool in_use = false;                 // the consumer is inside one of its requests
+    bool departure_told = false;
+};
+
+}  // namespace tidegate::detail
