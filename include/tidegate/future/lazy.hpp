@@ -22,11 +22,11 @@
 namespace tidegate {
 namespace detail {
 
-class frame;
+class coroutine_frame;
 
 /// What a coroutine leaves for its driver when it suspends.
 struct driver_orders {
-    frame* next = nullptr;      // the innermost coroutine; null once the outermost has finished
+    coroutine_frame* next = nullptr;  // the innermost; null once the outermost has finished
     unsigned direct_calls = 0;  // coroutines on the stack above the one that the driver resumed
     // If not null, `next` waits for this future. The driver attaches to it, so that no other thread
     // can resume a coroutine before it has quite suspended.
@@ -100,9 +100,9 @@ struct outcome_awaiter : future_awaiter<Reader> {
 };
 
 /// The part of a coroutine's promise that does not depend on its result.
-class frame {
+class coroutine_frame {
     struct return_to_caller : std::suspend_always {
-        explicit return_to_caller(frame& finished) noexcept {
+        explicit return_to_caller(coroutine_frame& finished) noexcept {
             finished.orders->next = finished.caller;
         }
     };
@@ -137,19 +137,19 @@ public:
     }
 
     /// Makes this the next coroutine that the driver resumes.
-    void enter(driver_orders& driver, frame* from) noexcept {
+    void enter(driver_orders& driver, coroutine_frame* from) noexcept {
         caller = from;
         orders = &driver;
         driver.next = this;
     }
 
     std::coroutine_handle<> handle;
-    frame* caller = nullptr;
+    coroutine_frame* caller = nullptr;
     driver_orders* orders = nullptr;
 };
 
 template <payload T>
-class frame_with_result : public frame {
+class frame_with_result : public coroutine_frame {
 public:
     void unhandled_exception() noexcept { outcome.emplace(std::current_exception()); }
 
@@ -197,7 +197,7 @@ public:
     };
 
 private:
-    friend detail::frame;
+    friend detail::coroutine_frame;
     template <payload, executor>
     friend class detail::coroutine_driver;
 
@@ -210,7 +210,7 @@ private:
     /// from the inside out, without recursion.
     class call_awaiter : public std::suspend_always {
     public:
-        call_awaiter(lazy& callee, detail::frame& caller)
+        call_awaiter(lazy& callee, detail::coroutine_frame& caller)
             : unstarted_(callee.take()), callee_(unstarted_.get()), caller_(caller) {}
 
         /// Runs the callee from here while the stack is shallow, so that one which returns at once
@@ -232,7 +232,7 @@ private:
 
         owned_frame unstarted_;
         promise_type* callee_;
-        detail::frame& caller_;
+        detail::coroutine_frame& caller_;
     };
 
     explicit lazy(promise_type* frame) noexcept : frame_(frame) {}

@@ -56,7 +56,7 @@ private:
     }
 
     void drop() noexcept override {
-        for (frame* inner = orders_.next; inner != nullptr;) {
+        for (coroutine_frame* inner = orders_.next; inner != nullptr;) {
             std::exchange(inner, inner->caller)->handle.destroy();
         }
         this->store_failure(stock_failure<errc::executor_closed>());
