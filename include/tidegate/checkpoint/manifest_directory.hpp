@@ -1,0 +1,165 @@
+// One look at a checkpoint store's directory: its numbered records and its state files.
+#pragma once
+
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include <tidegate/checkpoint/manifest_format.hpp>
+#include <tidegate/files/file_contents.hpp>
+
+namespace tidegate::detail {
+
+/// The files that a checkpoint names, each with the fewest bytes that it must have.
+inline std::map<std::string, std::uint64_t> files_named_by(const checkpoint_manifest& checkpoint) {
+    std::map<std::string, std::uint64_t> files;
+    const auto need = [&](const std::string& path, std::uint64_t size) {
+        if (std::uint64_t& least = files[path]; least < size) least = size;
+    };
+    for (const saved_state& state : checkpoint.states) {
+        for (const state_handle& handle : state.handles) {
+            if (const auto* file = std::get_if<whole_file>(&handle)) need(file->path, file->size);
+            if (const auto* part = std::get_if<file_range>(&handle)) {
+                need(part->path, part->offset + part->size);
+            }
+        }
+    }
+    return files;
+}
+
+/// Knows `manifest-NUMBER` and `state-WRITER/...`, and takes no notice of anything else.
+class manifest_directory {
+public:
+    struct state_file {
+        std::uint64_t writer;
+        std::uint64_t size;
+    };
+
+    manifest_directory(any_file_system files, std::string root, any_checksum checksum,
+                       std::stop_token stop)
+        : files_(std::move(files)),
+          root_(std::move(root)),
+          checksum_(checksum),
+          stop_(std::move(stop)) {
+        if (root_.empty()) raise(errc::invalid_argument, "checkpoint_store: name a directory");
+        if (!root_.ends_with('/')) root_ += '/';
+    }
+
+    /// Brings `records` and `state_files` up to date.
+    void list() {
+        auto found = files_.list(root_, stop_);
+        records_.clear();
+        state_files_.clear();
+        for (file_info& file : found) {
+            const std::string_view name = std::string_view(file.path).substr(root_.size());
+            if (const auto number = number_in(name, "manifest-")) {
+                records_.insert(*number);
+            } else if (const auto writer = number_in(name.substr(0, name.find('/')), "state-")) {
+                state_files_.emplace(std::move(file.path), state_file{*writer, file.size});
+            }
+        }
+    }
+
+    [[nodiscard]] const std::string& root() const noexcept { return root_; }
+    [[nodiscard]] const std::set<std::uint64_t>& records() const noexcept { return records_; }
+    [[nodiscard]] std::uint64_t newest() const { return records_.empty() ? 0 : *records_.rbegin(); }
+    [[nodiscard]] const auto& state_files() const noexcept { return state_files_; }
+
+    [[nodiscard]] std::string record_path(std::uint64_t number) const {
+        return numbered("manifest-", number);
+    }
+    [[nodiscard]] std::string state_directory(std::uint64_t writer) const {
+        return numbered("state-", writer);
+    }
+
+    [[nodiscard]] manifest_record read(std::uint64_t number) const {
+        const std::string path = record_path(number);
+        const std::string file = read_file(files_, path, stop_);
+        auto record = decode<manifest_record>(
+            unframe(manifest_format, text_as_bytes(file), path, checksum_), manifest_codec(root_));
+        if (record.number != number) raise_damaged(path, 0, "it is a copy of another record");
+        return record;
+    }
+
+    /// False if its number is taken.
+    [[nodiscard]] bool try_write(const manifest_record& record) const {
+        byte_writer fields;
+        manifest_codec(root_).encode(record, fields);
+        try {
+            const write_options options{.sync = true, .stop = stop_};
+            frame_writer file(files_.create(record_path(record.number), options), manifest_format,
+                              checksum_);
+            file.write(only_frame, fields.bytes());
+            file.commit();
+            return true;
+        } catch (const error& failure) {
+            if (failure.code() != errc::already_exists) throw;
+            return false;
+        }
+    }
+
+    /// What is wrong with the files in the store that the checkpoint names, if anything is.
+    [[nodiscard]] std::optional<std::string> fault_in(const checkpoint_manifest& checkpoint) const {
+        for (const auto& [path, least] : files_named_by(checkpoint)) {
+            if (!path.starts_with(root_)) continue;
+            const std::optional<std::uint64_t> size = size_of(path);
+            if (!size) return "'" + path + "' is missing";
+            if (*size < least) {
+                return "'" + path + "' is cut short at offset " + std::to_string(*size) + " of " +
+                       std::to_string(least);
+            }
+        }
+        return std::nullopt;
+    }
+
+    void remove(const std::string& path) const { files_.remove(path); }
+
+private:
+    static constexpr std::size_t digits = 12;  // so that names sort as their numbers do
+
+    [[nodiscard]] std::string numbered(std::string_view prefix, std::uint64_t number) const {
+        const std::string text = std::to_string(number);
+        if (text.size() > digits) raise(errc::invalid_argument, "'" + root_ + "' is full");
+        return (root_ + std::string(prefix)).append(digits - text.size(), '0').append(text);
+    }
+
+    static std::optional<std::uint64_t> number_in(std::string_view name, std::string_view prefix) {
+        if (!name.starts_with(prefix) || name.size() != prefix.size() + digits) return std::nullopt;
+        std::uint64_t number = 0;
+        const char* end = name.data() + name.size();
+        if (std::from_chars(end - digits, end, number).ptr != end || number == 0) {
+            return std::nullopt;
+        }
+        return number;
+    }
+
+    // A listing is no snapshot, so a file that is not in it may be there all the same.
+    [[nodiscard]] std::optional<std::uint64_t> size_of(const std::string& path) const {
+        if (const auto listed = state_files_.find(path); listed != state_files_.end()) {
+            return listed->second.size;
+        }
+        try {
+            return files_.open(path, stop_).size();
+        } catch (const error& failure) {
+            if (failure.code() != errc::not_found) throw;
+            return std::nullopt;
+        }
+    }
+
+    any_file_system files_;
+    std::string root_;  // ends with a slash
+    any_checksum checksum_;
+    std::stop_token stop_;
+    std::set<std::uint64_t> records_;
+    std::map<std::string, state_file> state_files_;
+};
+
+}  // namespace tidegate::detail
