@@ -58,10 +58,14 @@ has_package() {
     libcsv-dev) has_header csv.h ;;
     libcurl4-openssl-dev) has_header curl/curl.h ;;
     libfmt-dev) has_header fmt/core.h ;;
+    libhiredis-dev) has_header hiredis/hiredis.h ;;
     libicu-dev) has_header unicode/ucnv.h ;;
     libinih-dev) has_header ini.h ;;
     libpugixml-dev) has_header pugixml.hpp ;;
+    librocksdb-dev) has_header rocksdb/db.h ;;
     libssl-dev) has_header openssl/evp.h ;;
+    libxxhash-dev) has_header xxhash.h ;;
+    lld-16) has_program ld.lld-16 ;;
     llvm-16) has_program llvm-symbolizer-16 ;;
     ninja-build) has_program ninja ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;

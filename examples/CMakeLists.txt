@@ -1,4 +1,5 @@
-# Each NAME.cpp in this folder is the program NAME. They share the plumbing in support/.
+# Each NAME.cpp in this folder is the program NAME, together with any sources in NAME/. They share
+# the plumbing in support/.
 
 find_package(CLI11 REQUIRED)
 find_package(fmt 9 REQUIRED)
@@ -12,12 +13,13 @@ target_include_directories(example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(example_support SYSTEM PRIVATE ${LIBCSV_INCLUDE_DIR})
 target_link_libraries(example_support
     PUBLIC tidegate_dev
-    PRIVATE CLI11::CLI11 fmt::fmt ICU::uc ${LIBCSV_LIBRARY})
+    PRIVATE CLI11::CLI11 fmt::fmt ICU::uc ${LIBCSV_LIBRARY} tidegate::s3)
 
 file(GLOB example_sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS example_sources)
     get_filename_component(name ${source} NAME_WE)
-    add_executable(${name} ${source})
+    file(GLOB parts CONFIGURE_DEPENDS ${name}/*.cpp)
+    add_executable(${name} ${source} ${parts})
     target_link_libraries(${name} PRIVATE example_support tidegate::tidegate)
 endforeach()
 
