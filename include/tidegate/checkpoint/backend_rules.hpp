@@ -1,0 +1,186 @@
+// What every state back end does alike: it describes its snapshots, and refuses the same mistakes.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <exception>
+#include <random>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <tidegate/checkpoint/state_backend.hpp>
+#include <tidegate/core/codec.hpp>
+#include <tidegate/files/frame_reader.hpp>
+#include <tidegate/files/frame_writer.hpp>
+
+namespace tidegate::detail {
+
+inline constexpr file_format state_description_format{"TGKEYDSC", 1,
+                                                      "the description of keyed state"};
+
+/// What one subtask saved. All but the handles is in its `saved_state`'s description.
+struct snapshot_part {
+    std::string kind;  // of back end
+    checkpoint_id id = 0;
+    key_group_range groups;
+    std::string details;  // the back end's own
+    std::vector<state_handle> handles{};
+
+    static auto fields(auto& self) {
+        return std::tie(self.kind, self.id, self.groups, self.details);
+    }
+
+    [[nodiscard]] std::string name() const {
+        return "the state of checkpoint " + std::to_string(id) + " for " + to_text(groups);
+    }
+
+    template <encodable Details>
+    [[nodiscard]] Details read_details() const {
+        const std::string label = name();
+        return decode<Details>(byte_reader(text_as_bytes(details), label));
+    }
+
+    [[nodiscard]] saved_state save() && {
+        const auto framed = frame(state_description_format, text_as_bytes(encode(*this)));
+        return {"keyed state", std::string(bytes_as_text(framed)), std::move(handles)};
+    }
+};
+
+inline snapshot_part read_part(saved_state saved, std::string_view kind, checkpoint_id id,
+                               key_group total) {
+    auto part = decode<snapshot_part>(
+        unframe(state_description_format, text_as_bytes(saved.description), saved.name));
+    const std::string checkpoint = "checkpoint " + std::to_string(id);
+    if (part.kind != kind) {
+        raise(errc::incompatible, checkpoint + " was saved by the " + part.kind +
+                                      " state back end, and this is the " + std::string(kind) +
+                                      " one; resume with " + part.kind);
+    }
+    if (part.groups.total != total) {
+        raise(errc::incompatible, checkpoint + " has " + std::to_string(part.groups.total) +
+                                      " key groups, and this job has " + std::to_string(total));
+    }
+    if (part.id != id) raise(errc::invalid_argument, part.name() + " is not of " + checkpoint);
+    part.handles = std::move(saved.handles);
+    return part;
+}
+
+/// The parts that have any of `groups`, in order. Together they have each of them exactly once.
+inline std::vector<snapshot_part> parts_to_restore(std::string_view kind, checkpoint_id id,
+                                                   const key_group_range& groups,
+                                                   std::vector<saved_state> saved) {
+    check_key_groups(1, groups.total);
+    if (groups.first >= groups.end || groups.end > groups.total) {
+        raise(errc::invalid_argument, "a subtask cannot have " + to_text(groups));
+    }
+    std::vector<snapshot_part> parts;
+    for (saved_state& each : saved) {
+        snapshot_part part = read_part(std::move(each), kind, id, groups.total);
+        if (part.groups.overlaps(groups)) parts.push_back(std::move(part));
+    }
+    if (id == 0) return parts;
+    std::ranges::sort(parts, {}, [](const snapshot_part& part) { return part.groups.first; });
+    key_group next = parts.empty() ? groups.first : std::min(groups.first, parts[0].groups.first);
+    bool joined = true;
+    for (const snapshot_part& part : parts) {
+        joined &= std::exchange(next, part.groups.end) == part.groups.first;
+    }
+    if (!joined || next < groups.end) {
+        raise(errc::invalid_argument, "the saved states of checkpoint " + std::to_string(id) +
+                                          " do not hold each of " + to_text(groups) +
+                                          " exactly once; pass those of all its subtasks");
+    }
+    return parts;
+}
+
+/// Where a back end stands among its calls. It belongs to whichever thread serves them.
+class backend_position {
+public:
+    [[nodiscard]] const key_group_range& groups() const noexcept { return groups_; }
+
+    /// The checkpoint that was last restored or snapshot.
+    [[nodiscard]] checkpoint_id latest() const noexcept { return latest_; }
+
+    [[nodiscard]] bool usable() const noexcept { return restored_ && !failure_; }
+
+    void restored(checkpoint_id id, const key_group_range& groups) noexcept {
+        groups_ = groups;
+        latest_ = id;
+        restored_ = true;
+        failure_ = nullptr;
+    }
+
+    /// Runs a change to the contents. If that throws, they are in doubt until the next restore.
+    decltype(auto) change(auto&& work) {
+        check_usable();
+        try {
+            return work();
+        } catch (...) {
+            failure_ = std::current_exception();
+            throw;
+        }
+    }
+
+    void check(const state_access& access) const {
+        const std::size_t size =
+            access.key.size() + (access.writes && access.value ? access.value->size() : 0);
+        if (!groups_.contains(access.group) || size > max_state_entry) [[unlikely]] {
+            refuse(access.group, size);
+        }
+    }
+
+    void begin_snapshot(checkpoint_id id) {
+        check_usable();
+        if (id <= latest_) {
+            raise(errc::protocol_error, "a snapshot for checkpoint " + std::to_string(id) +
+                                            " cannot follow checkpoint " + std::to_string(latest_));
+        }
+        latest_ = id;
+    }
+
+    [[noreturn, gnu::cold]] static void refuse_unrestored() {
+        raise(errc::protocol_error,
+              "a state back end is used only after restore() has succeeded; to start empty, "
+              "restore checkpoint 0");
+    }
+
+private:
+    void check_usable() const {
+        if (failure_) rethrow(failure_);
+        if (!restored_) refuse_unrestored();
+    }
+
+    [[noreturn, gnu::cold]] void refuse(key_group group, std::size_t size) const {
+        if (!groups_.contains(group)) {
+            raise(errc::invalid_argument, "a key of group " + std::to_string(group) +
+                                              " came to the subtask that has " + to_text(groups_));
+        }
+        raise(errc::invalid_argument, "a key and its value may have 256 MiB, and these have " +
+                                          std::to_string(size) + " bytes");
+    }
+
+    key_group_range groups_;
+    checkpoint_id latest_ = 0;
+    bool restored_ = false;
+    std::exception_ptr failure_;
+};
+
+/// Sixteen hexadecimal digits that nobody else has.
+inline std::string unique_label() {
+    thread_local std::random_device entropy;  // a seeded generator would repeat itself after a fork
+    std::uint64_t bits = std::uint64_t{entropy()} << 32U | entropy();
+    std::string label;
+    for (; label.size() < 16; bits >>= 4U) label += "0123456789abcdef"[bits & 15U];
+    return label;
+}
+
+/// The start of the names of one snapshot's files.
+inline std::string snapshot_file_stem(checkpoint_id id, const key_group_range& groups) {
+    return "state-" + std::to_string(id) + "-" + std::to_string(groups.first) + "-" +
+           unique_label();
+}
+
+}  // namespace tidegate::detail

@@ -1,0 +1,156 @@
+// What tidegate asks of a place where one subtask keeps a value for each key.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tidegate/checkpoint/key_group.hpp>
+#include <tidegate/checkpoint/manifest.hpp>
+#include <tidegate/core/checkpoint_id.hpp>
+#include <tidegate/files/any_file_copier.hpp>
+#include <tidegate/files/any_file_system.hpp>
+#include <tidegate/future/promise.hpp>
+
+namespace tidegate {
+
+/// The most bytes in a key and its value together.
+inline constexpr std::size_t max_state_entry = std::size_t{256} << 20U;
+
+/// A read, a write or an erasure of one key.
+struct state_access {
+    key_group group = 0;
+    bool writes = false;
+    std::string key{};
+    /// What to write, or none to erase. A read puts what it finds here.
+    std::optional<std::string> value{};
+};
+
+using state_batch = std::vector<state_access>;
+
+/// Where snapshots are kept: one flat directory, which subtasks and checkpoints share.
+struct snapshot_location {
+    any_file_system files;
+    std::string directory;
+    /// For whole files, between the local disk and `files`. What none accepts is streamed.
+    std::vector<any_file_copier> copiers{};
+    /// Ends a transfer early, with `errc::cancelled`.
+    std::stop_token stop{};
+    /// Throws if another writer has taken over the store. It may block. A back end that keeps state
+    /// outside `files` calls it on its I/O executor before a restore changes anything there.
+    std::function<void()> confirm_writer{};
+};
+
+template <class B>
+concept has_state_operations =
+    requires(B& backend, state_batch accesses, checkpoint_id id, key_group_range groups,
+             std::vector<saved_state> saved, snapshot_location where) {
+        { backend.restore(id, groups, std::move(saved), where) } -> std::same_as<future<void>>;
+        { backend.apply(std::move(accesses)) } -> std::same_as<future<state_batch>>;
+        { backend.snapshot(id, where) } -> std::same_as<future<saved_state>>;
+        backend.completed(id, id);
+        backend.aborted(id);
+    };
+
+/// Calls come one at a time, never block, and take effect in the order in which they were made.
+/// Failures travel in the futures, which may complete on any thread. Destruction does not wait.
+///
+/// - `restore(id, groups, saved, where)` comes first, and must succeed before any other call. It
+///   makes the contents of `groups` what they were at checkpoint `id`, given what *all* the
+///   subtasks saved for that. With id 0 and nothing saved, it starts empty. Checkpoints above `id`
+///   may be lost, and their ids may be used again.
+/// - `apply(batch)` makes the accesses in order, and gives the batch back with its reads filled in.
+///   After a batch has failed, so does every batch and snapshot until the next `restore`.
+/// - `snapshot(id, where)` saves what earlier batches left, while later ones go on. Ids rise. The
+///   `name` of the result is the caller's to set, and its files are the store's to remove.
+/// - `completed(id, oldest_kept)` says that the store has published `id`, and will never ask for a
+///   checkpoint below `oldest_kept`. `aborted(id)` says that it will not publish `id`. Either
+///   notice may be left out, at a cost in space and uploads.
+template <class B>
+concept state_backend = has_state_operations<B> && std::move_constructible<B>;
+
+/// A back end that needs no I/O for an access, and so gains nothing from batches. `apply_now`
+/// throws where `apply` would fail.
+template <class B>
+concept immediate_state_backend =
+    state_backend<B> && requires(B& backend, state_access& access) { backend.apply_now(access); };
+
+/// Holds any `state_backend`, and is one. Copies refer to the same back end.
+class any_state_backend {
+public:
+    template <class Backend>
+        requires(!std::same_as<Backend, any_state_backend> && has_state_operations<Backend>)
+    any_state_backend(Backend backend)
+        : held_(std::make_shared<model<Backend>>(std::move(backend))) {}
+
+    future<void> restore(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
+                         const snapshot_location& where) const {
+        held_->groups = groups;
+        return held_->restore(id, std::move(saved), where);
+    }
+    future<state_batch> apply(state_batch accesses) const {
+        return held_->apply(std::move(accesses));
+    }
+    future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) const {
+        return held_->snapshot(id, where);
+    }
+    void completed(checkpoint_id id, checkpoint_id oldest_kept) const {
+        held_->completed(id, oldest_kept);
+    }
+    void aborted(checkpoint_id id) const { held_->aborted(id); }
+
+    /// Does nothing and returns false unless it holds an `immediate_state_backend`.
+    bool try_apply_now(state_access& access) const { return held_->try_apply_now(access); }
+
+    /// Those of the last `restore`.
+    [[nodiscard]] const key_group_range& groups() const noexcept { return held_->groups; }
+
+private:
+    struct interface {
+        virtual ~interface() = default;
+        virtual future<void> restore(checkpoint_id id, std::vector<saved_state> saved,
+                                     const snapshot_location& where) = 0;
+        virtual future<state_batch> apply(state_batch accesses) = 0;
+        virtual future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) = 0;
+        virtual void completed(checkpoint_id id, checkpoint_id oldest_kept) = 0;
+        virtual void aborted(checkpoint_id id) = 0;
+        virtual bool try_apply_now(state_access& access) = 0;
+
+        key_group_range groups;
+    };
+
+    template <state_backend Backend>
+    struct model final : interface {
+        explicit model(Backend&& from) : backend(std::move(from)) {}
+        future<void> restore(checkpoint_id id, std::vector<saved_state> saved,
+                             const snapshot_location& where) override {
+            return backend.restore(id, groups, std::move(saved), where);
+        }
+        future<state_batch> apply(state_batch accesses) override {
+            return backend.apply(std::move(accesses));
+        }
+        future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) override {
+            return backend.snapshot(id, where);
+        }
+        void completed(checkpoint_id id, checkpoint_id oldest_kept) override {
+            backend.completed(id, oldest_kept);
+        }
+        void aborted(checkpoint_id id) override { backend.aborted(id); }
+        bool try_apply_now(state_access& access) override {
+            if constexpr (immediate_state_backend<Backend>) backend.apply_now(access);
+            return immediate_state_backend<Backend>;
+        }
+
+        Backend backend;
+    };
+
+    std::shared_ptr<interface> held_;
+};
+
+}  // namespace tidegate
