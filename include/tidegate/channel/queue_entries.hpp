@@ -1,4 +1,4 @@
-// The requests that travel beside a subtask's ring: control requests and futures.
+// The requests that travel beside a subtask's ring: futures, and control requests if it is full.
 #pragma once
 
 #include <atomic>

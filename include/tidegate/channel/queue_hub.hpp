@@ -141,18 +141,16 @@ public:
 
     /// `may_rest` says that this was a drain and that it has parked all its lanes.
     drain_result end(bool may_rest) noexcept {
-        decltype(waker_) spent;
         std::unique_lock lock(mutex_);
         consumer_.store(nullptr, std::memory_order_relaxed);
         if (is_cancelled()) sweep(lock);
-        const bool finished = closed_ && lanes_.empty();
+        const bool finished = is_finished();
         const bool has_news = finished || !announced_.empty() || urgent_count_ > 0;
         if (may_rest && !has_news) {
             awake_.store(false, std::memory_order_relaxed);
             return drain_result::idle;
         }
-        if (finished && is_awake()) spent.swap(waker_);
-        if (has_news) wake(lock);  // news that came during a flush() by an idle consumer
+        if (has_news) wake(lock);  // an idle consumer may have had news during a flush()
         return finished ? drain_result::finished : drain_result::more;
     }
 
@@ -206,12 +204,15 @@ private:
         has_announced_.store(true, std::memory_order_relaxed);
     }
 
-    /// May unlock.
+    [[nodiscard]] bool is_finished() const noexcept { return closed_ && lanes_.empty(); }
+
+    /// May unlock. A finished queue lets its waker go, which may be what keeps its owner alive.
     void wake(std::unique_lock<std::mutex>& lock) noexcept {
-        if (is_awake() || consumer_ != nullptr) return;
-        awake_.store(true, std::memory_order_relaxed);
-        const auto waker = waker_;
+        if (consumer_ != nullptr || (is_awake() && !is_finished())) return;
+        const auto waker = is_finished() ? std::exchange(waker_, nullptr) : waker_;
+        const bool was_awake = awake_.exchange(true, std::memory_order_relaxed);
         lock.unlock();
+        if (was_awake) return;
         woken_.notify_one();
         if (waker) call_or_report(*waker);
     }

@@ -157,6 +157,14 @@ public:
         sides_.clear();
     }
 
+    room_signal room;
+    subtask_id id = 0;
+    queue_lane* next = nullptr;
+    std::atomic<std::size_t> urgent{0};  // its urgent requests that have not been handled
+    bool in_use = false;                 // the consumer is inside one of its requests
+    bool departure_told = false;
+    alignas(cache_gap) queue_gate<> gate;
+
 private:
     static std::size_t between(const tally& taken, const tally& pushed) noexcept {
         const std::size_t out = taken.get();
@@ -176,11 +184,7 @@ private:
         return first_entry_.get();
     }
 
-public:
-    // Written by every push.
-    alignas(cache_gap) queue_gate<> gate;
-
-private:
+    // Written by every push, like the gate before them.
     tally pushed_;
     typename Policy::template transport<Request> ring_;
 
@@ -193,14 +197,6 @@ private:
     owning_queue<entry> sides_;
     std::unique_ptr<entry> first_entry_;
     std::size_t seen_in_ring_ = 0;
-
-public:
-    room_signal room;
-    subtask_id id = 0;
-    queue_lane* next = nullptr;
-    std::atomic<std::size_t> urgent{0};  // its urgent requests that have not been handled
-    bool in_use = false;                 // the consumer is inside one of its requests
-    bool departure_told = false;
 };
 
 }  // namespace tidegate::detail

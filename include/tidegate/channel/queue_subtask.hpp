@@ -61,9 +61,11 @@ public:
         }
     }
 
-    /// Keeps its place in the subtask's order, but takes no room and so is never refused for it.
+    /// Keeps its place in the subtask's order, and is never refused for room: behind a full ring
+    /// it takes a pooled node.
     void push_control(Request&& request) {
         through_gate([&](lane& own) {
+            if (own.try_push(request)) return true;
             own.push_beside(std::make_unique<typename lane::entry>(std::move(request)));
             return true;
         });
@@ -83,17 +85,7 @@ public:
     /// Returns false if the subtask has `capacity` futures queued.
     template <waitable Future, request_maker<Future, Request> Make>
     [[nodiscard]] bool try_push_when(Future&& data, Make&& make) {
-        using value = typename Future::value_type;
-        using entry = detail::future_entry<Request, value, std::decay_t<Make>>;
-        (void)data.is_ready();  // throws for an empty future, before anything is queued
-        typename detail::arrival<value>::ref landing(new detail::arrival<value>);
-        const bool accepted = through_gate([&](lane& own) {
-            if (!own.has_room_for_future()) return false;
-            own.push_beside(std::make_unique<entry>(*landing, std::forward<Make>(make)));
-            return true;
-        });
-        if (accepted) deliver_to<value>(std::move(landing), std::forward<Future>(data));
-        return accepted;
+        return offer_future(true, std::forward<Future>(data), std::forward<Make>(make));
     }
 
     /// The same, with overflow as for `push`.
@@ -103,6 +95,12 @@ public:
         while (!try_push_when(std::forward<Future>(data), std::forward<Make>(make))) {
             overflow(&lane::has_room_for_future);
         }
+    }
+
+    /// The same, and never refused for room.
+    template <waitable Future, request_maker<Future, Request> Make>
+    void push_control_when(Future&& data, Make&& make) {
+        offer_future(false, std::forward<Future>(data), std::forward<Make>(make));
     }
 
     /// Gives up those of the futures pushed so far that are still pending when their turn comes.
@@ -131,6 +129,21 @@ private:
 
     bool offer(Request& request) {
         return through_gate([&](lane& own) { return own.try_push(request); });
+    }
+
+    template <class Future, class Make>
+    bool offer_future(bool needs_room, Future&& data, Make&& make) {
+        using value = typename Future::value_type;
+        using entry = detail::future_entry<Request, value, std::decay_t<Make>>;
+        (void)data.is_ready();  // throws for an empty future, before anything is queued
+        typename detail::arrival<value>::ref landing(new detail::arrival<value>);
+        const bool accepted = through_gate([&](lane& own) {
+            if (needs_room && !own.has_room_for_future()) return false;
+            own.push_beside(std::make_unique<entry>(*landing, std::forward<Make>(make)));
+            return true;
+        });
+        if (accepted) deliver_to<value>(std::move(landing), std::forward<Future>(data));
+        return accepted;
     }
 
     /// Calls `push` as the lane's only producer.
