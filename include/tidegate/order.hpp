@@ -6,3 +6,4 @@
 #include <tidegate/order/batcher.hpp>
 #include <tidegate/order/epoch_manager.hpp>
 #include <tidegate/order/keyed_runner.hpp>
+#include <tidegate/order/watermark_valve.hpp>

@@ -1,0 +1,19 @@
+// The time that records carry, as opposed to the time on a clock.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+namespace tidegate {
+
+/// In any unit that the program keeps to. A watermark at `t` says that the records up to and
+/// including `t` have all come.
+using event_time = std::int64_t;
+
+/// The watermark before the first one.
+inline constexpr event_time start_of_time = std::numeric_limits<event_time>::min();
+
+/// The watermark after the last record.
+inline constexpr event_time end_of_time = std::numeric_limits<event_time>::max();
+
+}  // namespace tidegate
