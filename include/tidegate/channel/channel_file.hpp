@@ -9,7 +9,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <deque>
 #include <map>
 #include <memory>
@@ -66,16 +65,11 @@ public:
     void append(std::size_t member, channel_side side, channel_id channel, buffer data) {
         const const_bytes bytes = data.bytes();
         if (bytes.empty()) return;
-        stream& to = stream_of(member, side, channel);
-        if (to.waiting == 0) batch_.push_back(&to);
-        to.waiting += bytes.size();
+        member_streams& of = members_.at(member);
+        const stream_key key{side, channel};
+        stream& to = of.last != nullptr && of.last_key == key ? *of.last : find_stream(of, key);
         waiting_ += bytes.size();
-        if (bytes.size() < copy_below || is_inline()) {
-            copy(to, bytes);
-        } else {
-            to.pieces.push_back(bytes);
-            held_.push_back(std::move(data));
-        }
+        if (bytes.size() >= copy_below || !to.staged.try_copy(bytes)) stage(to, data);
         if (waiting_ >= batch_size && !is_inline()) write_batch();
     }
 
@@ -87,7 +81,7 @@ public:
     /// For a member that will take no state: it gets an empty one, and no share of the file.
     void drop(std::size_t member) {
         for (auto& [key, each] : members_.at(member).streams) {
-            waiting_ -= each.waiting;
+            waiting_ -= each.staged.size();
             std::erase(batch_, &each);
         }
         members_[member] = {};
@@ -116,9 +110,7 @@ public:
 
 private:
     struct stream {
-        std::vector<const_bytes> pieces;  // its part of the batch
-        std::size_t waiting = 0;          // their size
-        std::span<std::byte> room;        // staging memory that it has taken and not filled
+        staged_bytes staged;  // its part of the batch
         channel_handle handle;
     };
 
@@ -146,36 +138,22 @@ private:
         return !file_ && waiting_ < options_.inline_below;
     }
 
-    stream& stream_of(std::size_t member, channel_side side, channel_id channel) {
-        member_streams& of = members_.at(member);
-        const stream_key key{side, channel};
-        if (of.last == nullptr || of.last_key != key) {
-            const auto [place, is_new] = of.streams.try_emplace(key);
-            if (is_new) place->second.handle = {.channel = channel, .frame_kind = next_kind_++};
-            of.last_key = key;
-            of.last = &place->second;
-        }
+    [[gnu::noinline]] stream& find_stream(member_streams& of, const stream_key& key) {
+        const auto [place, is_new] = of.streams.try_emplace(key);
+        if (is_new) place->second.handle = {.channel = key.second, .frame_kind = next_kind_++};
+        of.last_key = key;
+        of.last = &place->second;
         return *of.last;
     }
 
-    void copy(stream& to, const_bytes bytes) {
-        while (!bytes.empty()) {
-            // Room doubles, so a busy channel has few pieces and a quiet one wastes little.
-            if (to.room.empty()) to.room = pages_.take(to.waiting);
-            const std::size_t count = std::min(bytes.size(), to.room.size());
-            std::byte* const place = to.room.data();
-            std::memcpy(place, bytes.data(), count);
-            if (!to.pieces.empty() && std::to_address(to.pieces.back().end()) == place) {
-                to.pieces.back() = {to.pieces.back().data(), to.pieces.back().size() + count};
-            } else {
-                to.pieces.emplace_back(place, count);
-            }
-            to.room = to.room.subspan(count);
-            bytes = bytes.subspan(count);
-        }
+    [[gnu::noinline]] void stage(stream& to, buffer& data) {
+        if (to.staged.size() == 0) batch_.push_back(&to);
+        if (data.size() < copy_below || is_inline()) return to.staged.copy(data.bytes(), pages_);
+        to.staged.refer_to(data.bytes());
+        held_.push_back(std::move(data));
     }
 
-    void write_batch(bool is_last = false) {
+    [[gnu::noinline]] void write_batch(bool is_last = false) {
         std::array<std::byte, label_size> label{};
         if (!file_) {
             file_ = files_.create(path_, {.sync = options_.sync, .stop = options_.stop});
@@ -199,7 +177,7 @@ private:
 
     void gather(stream& from) {
         const std::uint64_t start = size_;
-        for (std::span rest(from.pieces); !rest.empty();) {
+        for (std::span rest = from.staged.pieces(); !rest.empty();) {
             rest = gather_frame(from.handle.frame_kind, rest);
         }
         std::vector<channel_extent>& extents = from.handle.extents;
@@ -207,9 +185,8 @@ private:
             extents.push_back({start, 0});
         }
         extents.back().size += size_ - start;
-        from.handle.size += std::exchange(from.waiting, 0);
-        from.pieces.clear();
-        from.room = {};
+        from.handle.size += from.staged.size();
+        from.staged.clear();
     }
 
     /// Returns what did not fit the frame.
@@ -236,10 +213,10 @@ private:
             channel_handle& handle = parts.handles(key.first).emplace_back(std::move(each.handle));
             parts.file = shared;
             if (shared) continue;
-            handle.size = each.waiting;
+            handle.size = each.staged.size();
             handle.frame_kind = 0;
-            handle.bytes.reserve(each.waiting);
-            for (const const_bytes piece : each.pieces) {
+            handle.bytes.reserve(each.staged.size());
+            for (const const_bytes piece : each.staged.pieces()) {
                 handle.bytes.insert(handle.bytes.end(), piece.begin(), piece.end());
             }
         }

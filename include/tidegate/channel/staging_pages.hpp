@@ -4,10 +4,13 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <utility>
 #include <vector>
+
+#include <tidegate/core/bytes.hpp>
 
 namespace tidegate::detail {
 
@@ -36,6 +39,63 @@ private:
     std::vector<std::unique_ptr<page>> pages_;
     std::size_t used_ = 0;
     std::span<std::byte> free_;
+};
+
+/// One channel's bytes that wait to be written: copies and views, in order.
+class staged_bytes {
+public:
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
+    /// `bytes` is not empty. False if it does not fit the room that is left from an earlier copy.
+    bool try_copy(const_bytes bytes) noexcept {
+        if (bytes.size() > room_.size() - filled_) return false;
+        std::byte* const place = room_.data() + std::exchange(filled_, filled_ + bytes.size());
+        size_ += bytes.size();
+        std::memcpy(place, bytes.data(), bytes.size());
+        return true;
+    }
+
+    void copy(const_bytes bytes, staging_pages& pages) {
+        while (!bytes.empty()) {
+            if (filled_ == room_.size()) {
+                end_piece();
+                // Room doubles, so a busy channel has few pieces and a quiet one wastes little.
+                room_ = pages.take(size_ + bytes.size());
+            }
+            const std::size_t count = std::min(bytes.size(), room_.size() - filled_);
+            try_copy(std::exchange(bytes, bytes.subspan(count)).first(count));
+        }
+    }
+
+    /// `bytes` must stay as they are until they have been written.
+    void refer_to(const_bytes bytes) {
+        end_piece();
+        pieces_.push_back(bytes);
+        size_ += bytes.size();
+    }
+
+    [[nodiscard]] std::span<const_bytes> pieces() {
+        end_piece();
+        return pieces_;
+    }
+
+    /// Needed before the pages are reset.
+    void clear() noexcept {
+        pieces_.clear();
+        size_ = filled_ = 0;
+        room_ = {};
+    }
+
+private:
+    void end_piece() {
+        if (filled_ > 0) pieces_.emplace_back(room_.first(filled_));
+        room_ = room_.subspan(std::exchange(filled_, 0));
+    }
+
+    std::span<std::byte> room_;
+    std::size_t filled_ = 0;  // of the room, and not yet among the pieces
+    std::size_t size_ = 0;
+    std::vector<const_bytes> pieces_;
 };
 
 }  // namespace tidegate::detail
