@@ -42,6 +42,17 @@ function(tidegate_find_adapters)
         target_link_libraries(${adapter} INTERFACE tidegate::tidegate ${ARGN})
     endmacro()
 
+    # The request queue includes Boost.Lockfree, and the stored formats xxHash.
+    find_path(TIDEGATE_BOOST_INCLUDE_DIR boost/lockfree/spsc_queue.hpp HINTS ${Boost_INCLUDE_DIRS})
+    find_path(TIDEGATE_XXHASH_INCLUDE_DIR xxhash.h)
+    foreach(folder IN ITEMS "${TIDEGATE_BOOST_INCLUDE_DIR}" "${TIDEGATE_XXHASH_INCLUDE_DIR}")
+        if(folder AND TARGET tidegate)
+            target_include_directories(tidegate SYSTEM INTERFACE $<BUILD_INTERFACE:${folder}>)
+        elseif(folder)
+            target_include_directories(tidegate::tidegate SYSTEM INTERFACE ${folder})
+        endif()
+    endforeach()
+
     if(NOT TARGET tidegate::s3)
         find_package(CURL 7.84 QUIET)
         find_package(OpenSSL 3 QUIET COMPONENTS Crypto)

@@ -1,6 +1,8 @@
 # Finds the tests. A folder with a CMakeLists.txt describes itself; in any other, the *_test.cpp
 # files make one Catch2 program, FOLDER_tests.
 
+set(TIDEGATE_TEST_FLAGS "" CACHE STRING "Compiler flags for the Catch2 programs alone")
+
 find_package(Catch2 REQUIRED)
 find_program(TIDEGATE_GCC NAMES g++-12 g++ REQUIRED)
 find_program(TIDEGATE_CLANG NAMES clang++-16 clang++ REQUIRED)
@@ -19,20 +21,23 @@ add_library(test_support STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TIDEGATE_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC tidegate_dev Catch2::Catch2WithMain)
+target_compile_options(test_support PUBLIC ${TIDEGATE_TEST_FLAGS})
 set(standard_headers <algorithm> <atomic> <chrono> <condition_variable> <coroutine> <deque>
     <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <random> <sstream>
-    <stop_token> <thread> <unordered_map> <variant>)
+    <ranges> <set> <span> <stop_token> <thread> <unordered_map> <variant>)
 target_precompile_headers(test_support PRIVATE support/catch.hpp ${standard_headers})
 
 # The checks that only run a compiler would spend most of their time on the standard library.
 # With the flags in standard_library_GCC or standard_library_CLANG, it comes precompiled.
 if(NOT TIDEGATE_SANITIZE)
+    set(precompile_CLANG -fpch-instantiate-templates)
     list(JOIN standard_headers "\n#include " includes)
     foreach(compiler GCC CLANG)
         set(header "${CMAKE_CURRENT_BINARY_DIR}/standard_library_${compiler}.hpp")
         file(CONFIGURE OUTPUT "${header}" CONTENT "#include ${includes}\n")
         add_custom_command(OUTPUT "${header}.gch" DEPENDS "${header}" VERBATIM
-            COMMAND "${TIDEGATE_${compiler}}" -std=c++20 -x c++-header "${header}" -o "${header}.gch")
+            COMMAND "${TIDEGATE_${compiler}}" -std=c++20 ${precompile_${compiler}}
+                -x c++-header "${header}" -o "${header}.gch")
         add_custom_target(standard_library_${compiler} ALL DEPENDS "${header}.gch")
         set(standard_library_${compiler} "-include${header}")
     endforeach()
@@ -66,7 +71,7 @@ function(tidegate_add_test_program name)
     target_link_libraries(${name}_tests PRIVATE test_support)
     target_precompile_headers(${name}_tests REUSE_FROM test_support)
     if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)  # tools need a command for each file
-        set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
+        set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
     endif()
 endfunction()
 

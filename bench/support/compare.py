@@ -12,7 +12,7 @@ import copies
 import subjects
 from workloads import WORKLOADS, Workload
 
-ROW = "{:<9} {:<9} {:>12} {:>15} {:>9} {:>7} {:>15}  {}"
+ROW = "{:<9} {:<14} {:>12} {:>15} {:>9} {:>7} {:>15}  {}"
 HEADINGS = ("workload", "peer", "tidegate", "peer's time", "speed-up", "target", "memory")
 
 
@@ -86,7 +86,7 @@ def selected_by(name: str) -> list[Workload]:
     """F4 selects F4/1 and F4/1000; F4/1 selects itself alone."""
     found = [workload for workload in WORKLOADS if f"{workload.id}/".startswith(f"{name}/")]
     if not found:
-        known = " ".join(workload.id for workload in WORKLOADS)
+        known = " ".join(dict.fromkeys(workload.id for workload in WORKLOADS))
         raise argparse.ArgumentTypeError(f"no workload is called '{name}'; there are {known}")
     return found
 

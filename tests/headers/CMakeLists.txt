@@ -1,9 +1,10 @@
-# Every header compiles alone, without a warning, under both compilers.
+# Every header compiles alone without a warning, and includes only the folders that it may.
 if(TIDEGATE_SANITIZE)
     return()
 endif()
 
-# Both use one standard library, so g++ alone is enough to find a missing standard header.
+# clang, with the standard library precompiled, takes each header. g++ is several times slower, and
+# takes those that users include, with nothing before them.
 set(standard_library_GCC "")
 
 set(include_dir "${PROJECT_SOURCE_DIR}/include")
@@ -12,9 +13,14 @@ foreach(header IN LISTS headers)
     # Twice, which also proves the include guard.
     set(source "${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp")
     file(CONFIGURE OUTPUT "${source}" CONTENT "#include <${header}>\n#include <${header}>\n")
-    foreach(compiler GCC CLANG)
-        string(TOLOWER "headers/${header}/${compiler}" name)
-        tidegate_add_check(${name} "${TIDEGATE_${compiler}}" ${standard_library_${compiler}}
-            -std=c++20 -fsyntax-only ${tidegate_warnings} "-I${include_dir}" "${source}")
-    endforeach()
+    set(compiler CLANG)
+    if(header MATCHES "^tidegate/(adapters/)?[^/]+$")
+        set(compiler GCC)
+    endif()
+    tidegate_add_check(headers/${header} "${TIDEGATE_${compiler}}" ${standard_library_${compiler}}
+        -std=c++20 -fsyntax-only ${tidegate_warnings} "-I${include_dir}" "${source}")
 endforeach()
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+tidegate_add_check(headers/folder_order "${Python3_EXECUTABLE}"
+    "${CMAKE_CURRENT_SOURCE_DIR}/folder_order_test.py" "${include_dir}")
