@@ -1,0 +1,166 @@
+// A partition as one file, of which each consumer reads its own share. docs/formats.md gives the
+// layout.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <tidegate/core/codec.hpp>
+#include <tidegate/files/frame_reader.hpp>
+#include <tidegate/files/frame_writer.hpp>
+#include <tidegate/files/path.hpp>
+#include <tidegate/shuffle/partition_error.hpp>
+
+namespace tidegate {
+
+struct partition_file_options {
+    any_checksum checksum{};
+    /// For a writer: `commit` returns only once the file would survive a loss of power.
+    bool sync = false;
+    std::stop_token stop{};
+};
+
+namespace detail {
+
+inline constexpr file_format partition_format{"TGSHUFFL", 1, "a shuffle partition"};
+inline constexpr std::uint32_t partition_block_frame = 1;
+inline constexpr std::uint32_t partition_index_frame = 2;
+inline constexpr std::uint32_t partition_trailer_frame = 3;
+
+struct partition_index {
+    partition_id id;
+    std::vector<std::vector<std::uint64_t>> blocks;  // their offsets, by subpartition
+
+    static auto fields(auto& self) { return std::tie(self.id, self.blocks); }
+
+    std::vector<std::uint64_t>& blocks_of(std::size_t subpartition) {
+        if (subpartition < blocks.size()) return blocks[subpartition];
+        raise(errc::invalid_argument, "there is no subpartition " + std::to_string(subpartition) +
+                                          " among " + std::to_string(blocks.size()));
+    }
+};
+
+inline std::string partition_file_prefix(job_id job) {
+    return "tidegate-partition-" + std::to_string(job) + '-';
+}
+
+/// Directly in `directory`, since a `file_system` could not remove a directory made for it.
+inline std::string partition_path(std::string_view directory, const partition_id& id) {
+    return join_path(directory, partition_file_prefix(id.job) + std::to_string(id.task) + '-' +
+                                    std::to_string(id.attempt) + '-' + std::to_string(id.output));
+}
+
+}  // namespace detail
+
+/// Writes the file at the descriptor's `location`, which appears at `commit()` or never.
+///
+/// Thread safety: one thread at a time. Blocking: every call.
+class partition_writer {
+public:
+    partition_writer(const any_file_system& files, const partition_descriptor& partition,
+                     std::size_t subpartitions, const partition_file_options& options = {})
+        : frames_(files.create(partition.location, {.sync = options.sync, .stop = options.stop}),
+                  detail::partition_format, options.checksum),
+          index_{partition.id, std::vector<std::vector<std::uint64_t>>(subpartitions)} {}
+
+    /// Adds a block, which the reader gets back whole. Each is one write, so make them large.
+    void write(std::size_t subpartition, const_bytes block) {
+        std::vector<std::uint64_t>& offsets = index_.blocks_of(subpartition);
+        offsets.push_back(frames_.write(detail::partition_block_frame, block));
+    }
+
+    /// Returns the file's size.
+    std::uint64_t commit() {
+        byte_writer trailer;
+        trailer.put_word(
+            frames_.write(detail::partition_index_frame, detail::text_as_bytes(encode(index_))));
+        frames_.write(detail::partition_trailer_frame, trailer.bytes());
+        return frames_.commit();
+    }
+
+private:
+    detail::frame_writer frames_;
+    detail::partition_index index_;
+};
+
+/// Reads the blocks of one subpartition, in the order they were written.
+///
+/// Every `tidegate::error` comes as a `partition_error`. Its code is `errc::partition_lost` if the
+/// file is missing, damaged or another partition's, or if a worker's own disk fails.
+///
+/// Thread safety: one thread at a time. Blocking: every call.
+class partition_reader {
+public:
+    partition_reader(const any_file_system& files, const partition_descriptor& partition,
+                     std::size_t subpartition, const partition_file_options& options = {})
+        : id_(partition.id), is_local_(partition.holder.has_value()) {
+        try {
+            frames_.emplace(files.open(partition.location, options.stop), partition.location,
+                            detail::partition_format, options.checksum, read_ahead);
+            blocks_ = std::move(read_index().blocks_of(subpartition));
+        } catch (const error& failure) {
+            blame(failure);
+        }
+    }
+
+    /// Valid until the next call. None after the last block.
+    std::optional<const_bytes> next() {
+        if (next_ == blocks_.size()) return std::nullopt;
+        try {
+            const const_bytes block = frame(blocks_[next_], detail::partition_block_frame).payload;
+            ++next_;
+            return block;
+        } catch (const error& failure) {
+            blame(failure);
+        }
+    }
+
+private:
+    // Small, because what follows a block is usually another consumer's.
+    static constexpr std::size_t read_ahead = std::size_t{64} << 10U;
+    static constexpr std::uint64_t trailer_size = 2 * detail::frame_header_size + 8;
+
+    detail::frame_view frame(std::uint64_t offset, std::uint32_t kind) {
+        const detail::frame_view found = frames_->at(offset);
+        if (found.kind != kind) frames_->fail(offset, "the frame is of the wrong kind");
+        return found;
+    }
+
+    detail::partition_index read_index() {
+        const std::uint64_t size = frames_->size();
+        if (size < trailer_size) frames_->fail(size, "it is cut short");
+        const std::uint64_t offset =
+            frames_->fields_of(frame(size - trailer_size, detail::partition_trailer_frame))
+                .get_word();
+        frame(size - detail::frame_header_size, detail::end_frame);
+        auto index = decode<detail::partition_index>(
+            frames_->fields_of(frame(offset, detail::partition_index_frame)));
+        if (index.id != id_) frames_->fail(offset, "it holds " + to_string(index.id));
+        return index;
+    }
+
+    [[noreturn]] void blame(const error& failure) const {
+        const auto code = static_cast<errc>(failure.code().value());
+        const bool is_lost = code == errc::not_found || code == errc::damaged ||
+                             code == errc::source_changed || (is_local_ && code == errc::io_error);
+        std::string_view cause = failure.what();
+        cause.remove_prefix(cause.find(' ') + 1);  // the "tidegate: " that every error starts with
+        throw partition_error(id_, cause, is_lost ? errc::partition_lost : code);
+    }
+
+    partition_id id_;
+    bool is_local_;
+    std::optional<detail::frame_reader> frames_;
+    std::vector<std::uint64_t> blocks_;
+    std::size_t next_ = 0;
+};
+
+}  // namespace tidegate
