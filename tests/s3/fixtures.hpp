@@ -23,6 +23,7 @@
 #include <tidegate/future.hpp>
 
 #include "files/local_directory.hpp"
+#include "support/scoped_variable.hpp"
 
 namespace test {
 
@@ -75,26 +76,16 @@ public:
         }
         set("HOME", home.path());
     }
-    clean_environment(const clean_environment&) = delete;
-    clean_environment& operator=(const clean_environment&) = delete;
-    ~clean_environment() {
-        for (const auto& [name, value] : saved_) assign(name, value);
-    }
 
     void set(const std::string& name, const std::optional<std::string>& value) {
-        const char* before = std::getenv(name.c_str());
-        saved_.try_emplace(name, before ? std::optional<std::string>(before) : std::nullopt);
-        assign(name, value);
+        changes_.erase(name);
+        changes_.try_emplace(name, name, value ? value->c_str() : nullptr);
     }
 
     scratch_folder home;
 
 private:
-    static void assign(const std::string& name, const std::optional<std::string>& value) {
-        value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
-    }
-
-    std::map<std::string, std::optional<std::string>> saved_;
+    std::map<std::string, scoped_variable> changes_;
 };
 
 /// Small parts, and retries with no wait to speak of.

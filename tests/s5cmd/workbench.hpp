@@ -3,30 +3,13 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <optional>
 #include <string>
 
 #include <tidegate/adapters/s5cmd.hpp>
 
+#include "support/scoped_variable.hpp"
+
 namespace test {
-
-/// Sets an environment variable, or removes it, for as long as it lives.
-class scoped_variable {
-public:
-    scoped_variable(const char* name, const char* value) : name_(name) {
-        if (const char* old = std::getenv(name)) old_ = old;
-        set(value);
-    }
-    scoped_variable(const scoped_variable&) = delete;
-    scoped_variable& operator=(const scoped_variable&) = delete;
-    ~scoped_variable() { set(old_ ? old_->c_str() : nullptr); }
-
-private:
-    void set(const char* value) const { value ? ::setenv(name_, value, 1) : ::unsetenv(name_); }
-
-    const char* name_;
-    std::optional<std::string> old_;
-};
 
 /// The start of every stand-in. `each_copy ACTION` runs ACTION for each command, with $from and
 /// $to set; `report SIZE` prints the record of a success and `refuse TEXT` that of a failure.

@@ -25,7 +25,7 @@ inline std::string join_path(std::string_view directory, std::string_view name) 
         if (part.empty() || part == "." || part == ".." ||
             part.find('\0') != std::string_view::npos) {
             detail::raise(errc::invalid_argument,
-                          "'" + std::string(name) + "' cannot name a file under '" +
+                          std::string("'").append(name) + "' cannot name a file under '" +
                               std::string(directory) +
                               "': a part of it is empty, '.' or '..', or has a NUL");
         }

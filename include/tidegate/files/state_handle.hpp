@@ -32,6 +32,9 @@ struct inline_bytes {
     friend bool operator==(const inline_bytes&, const inline_bytes&) = default;
 };
 
+/// A file smaller than this is not worth a request to a store.
+inline constexpr std::uint64_t default_inline_below = std::uint64_t{20} << 10U;
+
 using state_handle = std::variant<whole_file, file_range, inline_bytes>;
 
 inline std::uint64_t size_of(const state_handle& handle) {

@@ -23,9 +23,6 @@ struct state_download {
     std::string destination;
 };
 
-/// A file smaller than this is not worth a request to a store.
-inline constexpr std::uint64_t default_inline_below = std::uint64_t{20} << 10U;
-
 namespace detail {
 
 /// Takes the requests that are not plain copies of a file, which it knows by their destinations.
