@@ -27,6 +27,9 @@ public:
     [[nodiscard]] std::size_t depth() const noexcept { return depth_; }
     [[nodiscard]] std::uint64_t holder_record() const noexcept { return holder_record_; }
 
+    /// Who gets the key next, if anybody.
+    [[nodiscard]] const Job* heir() const noexcept { return first_; }
+
     /// Returns true if the key was free, so that `job` now holds it.
     bool join(Job& job) noexcept {
         if (depth_++ == 0) {

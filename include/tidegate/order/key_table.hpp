@@ -44,13 +44,17 @@ public:
     [[nodiscard]] position find(const Key& key) const {
         // std::hash leaves integers as they are; multiplying spreads them into the high bits.
         const std::uint64_t hash = static_cast<std::uint64_t>(hash_(key)) * 0x9E3779B97F4A7C15U;
+        return {find(key, hash), hash};
+    }
+
+    [[nodiscard]] entry* find(const Key& key, std::uint64_t hash) const {
         entry* e = buckets_[hash >> shift_];
         while (e != nullptr && !(e->hash == hash && equal_(e->key, key))) e = e->chain;
-        return {e, hash};
+        return e;
     }
 
     entry& insert(Key&& key, std::uint64_t hash) {
-        if (size_ * buckets_per_entry >= buckets_.size()) grow();
+        if (size_ * buckets_per_entry >= buckets_.size()) rehash(64 - shift_ + 1);
         auto* added = new entry(std::move(key), hash);
         link(*added);
         ++size_;
@@ -63,6 +67,13 @@ public:
         *link = gone.chain;
         --size_;
         delete &gone;
+    }
+
+    /// Gives back the buckets that many more keys once needed.
+    void shrink() {
+        unsigned bits = first_bits;
+        while (size_ * buckets_per_entry >> bits != 0) ++bits;
+        rehash(bits);
     }
 
     template <std::invocable<entry&> Visit>
@@ -82,9 +93,9 @@ private:
 
     void link(entry& e) noexcept { e.chain = std::exchange(buckets_[e.hash >> shift_], &e); }
 
-    [[gnu::noinline]] void grow() {
-        const auto old = std::exchange(buckets_, std::vector<entry*>(buckets_.size() * 2));
-        --shift_;
+    [[gnu::noinline]] void rehash(unsigned bits) {
+        const auto old = std::exchange(buckets_, std::vector<entry*>(std::size_t{1} << bits));
+        shift_ = 64 - bits;
         visit_all(old, [this](entry& e) { link(e); });
     }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <exception>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 #include <tidegate/executor/concepts.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
 #include <tidegate/future/future.hpp>
+#include <tidegate/order/event_timers.hpp>
 #include <tidegate/order/owner_task.hpp>
 #include <tidegate/order/runner_core.hpp>
 #include <tidegate/order/runner_job.hpp>
@@ -51,6 +53,7 @@ public:
     using executor_type = typename Policy::executor_type;
     using observer_type = typename Policy::observer;
     using context = detail::runner_context<core>;
+    using status_type = typename core::status_type;  ///< `runner_status` or `timed_runner_status`.
 
     explicit keyed_runner(executor_type place, runner_options options = {},
                           observer_type observer = {})
@@ -167,7 +170,7 @@ public:
     /// cause once the running tasks have settled.
     future<void> drain() { return entered().drain(); }
 
-    [[nodiscard]] runner_status<Key> status() const { return entered().status(); }
+    [[nodiscard]] status_type status() const { return entered().status(); }
     [[nodiscard]] observer_type& observer() const { return entered().epochs().observer(); }
 
     /// Refuses new tasks and non-records. What was accepted finishes, and may still derive.
@@ -176,6 +179,72 @@ public:
     /// Closes, and drops the tasks and actions that have not started. If there were any, their
     /// futures and `drain()` fail with `errc::cancelled`.
     void cancel() { entered().cancel(); }
+
+    // The rest needs `with_event_timers`. A task sets timers through its context.
+
+    /// Gives the one handler for all timers, before the first is set. It is called as
+    /// `handler(context&, event_time)`, and is a task of the timer's key.
+    template <std::move_constructible Handler>
+    void on_timer(Handler handler) {
+        if constexpr (detail::check_event_timers<Policy>()) {
+            static_assert(std::invocable<Handler&, context&, event_time>,
+                          "tidegate::keyed_runner::on_timer: the handler must take "
+                          "(keyed_runner::context&, tidegate::event_time).");
+            core_->timers().on_timer(std::move(handler));
+        }
+    }
+
+    /// A non-record whose action runs once every timer up to `time` has fired and finished. The
+    /// watermark never falls.
+    template <std::move_constructible Action>
+    void on_watermark(epoch_mode mode, event_time time, Action action) {
+        wait_for_epoch_room();
+        core_->timers().seal(mode, time, detail::make_job(*core_, std::move(action)));
+    }
+
+    /// Like `on_watermark`, with a future of what the action gives.
+    template <std::move_constructible Action>
+    future_of<Action> on_watermark_with_result(epoch_mode mode, event_time time, Action action) {
+        wait_for_epoch_room();
+        auto [made, outcome] = detail::make_job_with_result(*core_, std::move(action));
+        core_->timers().seal(mode, time, std::move(made));
+        return std::move(outcome);
+    }
+
+    /// While a watermark works through a backlog, calls `handler(time)` after about `every` timers,
+    /// when all up to `time` have finished. It may return a future, which the backlog waits for.
+    template <std::invocable<event_time> Handler>
+    void on_timer_progress(std::size_t every, Handler handler) {
+        core_->timers().on_progress(every, std::move(handler));
+    }
+
+    /// How far the timers have got. In an action, the last watermark up to its own non-record.
+    [[nodiscard]] event_time watermark() const
+        requires policy_with_event_timers<Policy>
+    {
+        return core_->timers().watermark();
+    }
+
+    /// Calls `visit(key, time)` for each pending timer, a key's together and in order. Only in a
+    /// serial non-record's action or with nothing left to do; else it throws
+    /// `errc::protocol_error`.
+    template <std::invocable<const Key&, event_time> Visit>
+    void for_each_timer(Visit visit) const {
+        core_->timers().for_each(visit);
+    }
+
+    /// These two come before the first task or non-record, or throw `errc::protocol_error`.
+    void restore_watermark(event_time time)
+        requires policy_with_event_timers<Policy>
+    {
+        core_->timers().restore_watermark(time);
+    }
+
+    void restore_timer(const Key& key, event_time time)
+        requires policy_with_event_timers<Policy>
+    {
+        core_->timers().restore(key, time);
+    }
 
 private:
     struct answer {

@@ -12,6 +12,7 @@
 #include <tidegate/future/promise.hpp>
 #include <tidegate/future/spawn.hpp>
 #include <tidegate/order/epoch.hpp>
+#include <tidegate/order/event_time.hpp>
 #include <tidegate/order/key_lane.hpp>
 #include <tidegate/order/pledges.hpp>
 
@@ -87,10 +88,7 @@ public:
     ~runner_context() = default;
 
     /// The key that the task holds. Throws `errc::no_state` in a trigger or an action.
-    [[nodiscard]] const key_type& key() const {
-        if (job_.lane == nullptr) raise(errc::no_state, "a trigger or an action holds no key");
-        return job_.lane->key;
-    }
+    [[nodiscard]] const key_type& key() const { return lane().key; }
 
     [[nodiscard]] epoch_id epoch() const noexcept { return job_.epoch->id; }
 
@@ -100,7 +98,24 @@ public:
     template <std::move_constructible F>
     void derive(key_type key, F callable);
 
+    // These need `with_event_timers`.
+
+    /// Sets a timer for the task's key. Returns false if there is one at that time already. If the
+    /// time is not above `watermark()`, it fires as soon as this task has finished.
+    bool set_timer(event_time time) { return job_.core->timers().set(lane(), time); }
+
+    /// Returns false if the key has no timer at that time.
+    bool delete_timer(event_time time) { return job_.core->timers().erase(lane(), time); }
+
+    /// The watermark that this task would see if everything ran one at a time.
+    [[nodiscard]] event_time watermark() const { return job_.core->timers().watermark_of(job_); }
+
 private:
+    [[nodiscard]] typename Core::lane& lane() const {
+        if (job_.lane == nullptr) raise(errc::no_state, "a trigger or an action holds no key");
+        return *job_.lane;
+    }
+
     runner_job<Core>& job_;
 };
 

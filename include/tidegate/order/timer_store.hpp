@@ -1,0 +1,212 @@
+// The pending event timers of a runner: each key's in order, and the keys by their earliest.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include <tidegate/order/event_time.hpp>
+#include <tidegate/order/key_table.hpp>
+
+namespace tidegate::detail {
+
+/// A sorted set of times. Most keys have one timer, so the earliest needs no node.
+class time_set {
+public:
+    [[nodiscard]] bool empty() const noexcept { return empty_; }
+    [[nodiscard]] event_time earliest() const noexcept { return earliest_; }
+
+    bool insert(event_time time) {
+        if (std::exchange(empty_, false)) {
+            earliest_ = time;
+            return true;
+        }
+        if (time == earliest_) return false;
+        if (!rest_) rest_ = std::make_unique<std::set<event_time>>();
+        const std::size_t before = rest_->size();
+        if (time > earliest_) {
+            rest_->insert(rest_->end(), time);
+        } else {
+            rest_->insert(rest_->begin(), earliest_);
+            earliest_ = time;
+        }
+        return rest_->size() != before;
+    }
+
+    bool erase(event_time time) noexcept {
+        if (empty_) return false;
+        if (time != earliest_) {
+            if (!rest_ || rest_->erase(time) == 0) return false;
+        } else if (rest_ && !rest_->empty()) {
+            earliest_ = *rest_->begin();
+            rest_->erase(rest_->begin());
+        } else {
+            empty_ = true;
+        }
+        if (rest_ && rest_->empty()) rest_.reset();
+        return true;
+    }
+
+    template <std::invocable<event_time> Visit>
+    void for_each(Visit visit) const {
+        if (!empty_) visit(earliest_);
+        if (!rest_) return;
+        for (const event_time time : *rest_) visit(time);
+    }
+
+private:
+    event_time earliest_ = 0;
+    std::unique_ptr<std::set<event_time>> rest_;
+    bool empty_ = true;
+};
+
+struct key_timers {
+    static constexpr std::size_t unlisted = ~std::size_t{0};
+
+    [[no_unique_address]] time_set times;
+    bool is_held = false;          // the key has work, whose lane points here
+    std::size_t place = unlisted;  // in the heap
+};
+
+/// A key that is not held has timers and is listed in a heap. A held key may have none, and may be
+/// unlisted until it is released.
+template <std::copy_constructible Key, class Hash, class Equal>
+class timer_store {
+    using table = key_table<Key, key_timers, Hash, Equal>;
+
+public:
+    using entry = typename table::entry;
+
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
+    [[nodiscard]] std::size_t keys() const noexcept { return keys_; }
+
+    /// Whether a listed key has a timer at `time` or before.
+    [[nodiscard]] bool lists(event_time time) const noexcept {
+        return !heap_.empty() && first_time() <= time;
+    }
+
+    [[nodiscard]] event_time first_time() const noexcept { return heap_.front().time; }
+    [[nodiscard]] entry& first() const noexcept { return static_cast<entry&>(*heap_.front().key); }
+
+    /// `hash` is from another `key_table` of the same kind. Null if the key has no entry.
+    [[nodiscard]] entry* find(const Key& key, std::uint64_t hash) const {
+        return table_.find(key, hash);
+    }
+
+    /// The key's entry, made if need be. Follow it with release().
+    entry& hold(const Key& key) {
+        const auto where = table_.find(key);
+        // So that release() cannot fail.
+        if (table_.size() >= heap_.capacity()) heap_.reserve(2 * table_.size() + 1);
+        entry& held = where.found != nullptr ? *where.found : table_.insert(Key(key), where.hash);
+        held.is_held = true;
+        return held;
+    }
+
+    void release(entry& held) noexcept {
+        held.is_held = false;
+        if (held.times.empty()) return forget(held);
+        if (held.place != key_timers::unlisted) return;
+        heap_.emplace_back();
+        settle(heap_.size() - 1, {held.times.earliest(), &held});
+    }
+
+    bool set(entry& held, event_time time) {
+        const bool had_none = held.times.empty();
+        if (!held.times.insert(time)) return false;
+        ++size_;
+        if (had_none) ++keys_;
+        reorder(held);
+        return true;
+    }
+
+    bool erase(entry& held, event_time time) noexcept {
+        if (!held.times.erase(time)) return false;
+        --size_;
+        if (held.times.empty()) {
+            --keys_;
+            unlist(held);
+        }
+        reorder(held);
+        return true;
+    }
+
+    void unlist(entry& held) noexcept {
+        const std::size_t hole = std::exchange(held.place, key_timers::unlisted);
+        if (hole == key_timers::unlisted) return;
+        const listing last = heap_.back();
+        heap_.pop_back();
+        if (hole != heap_.size()) settle(hole, last);
+    }
+
+    template <std::invocable<const Key&, event_time> Visit>
+    void for_each(Visit& visit) const {
+        table_.for_each([&](const entry& each) {
+            each.times.for_each([&](event_time time) { visit(each.key, time); });
+        });
+    }
+
+private:
+    struct listing {
+        event_time time;  // a copy of the key's earliest, so that comparing loads no entry
+        key_timers* key;
+    };
+
+    static constexpr std::size_t fan_out = 4;
+    static constexpr std::size_t small = 1024;  // room for so many keys is always kept
+
+    void forget(entry& unused) noexcept {
+        table_.erase(unused);
+        if (heap_.capacity() <= small || table_.size() >= heap_.capacity() / 16) return;
+        try {
+            std::vector<listing> smaller;
+            smaller.reserve(2 * table_.size());
+            smaller.assign(heap_.begin(), heap_.end());
+            heap_.swap(smaller);
+            table_.shrink();
+        } catch (const std::bad_alloc&) {
+            return;  // the larger ones serve as well
+        }
+    }
+
+    void reorder(entry& held) noexcept {
+        if (held.place == key_timers::unlisted) return;
+        const event_time earliest = held.times.earliest();
+        if (heap_[held.place].time != earliest) settle(held.place, {earliest, &held});
+    }
+
+    /// Moves a hole up or down to where `moved` belongs, and puts it there.
+    void settle(std::size_t hole, listing moved) noexcept {
+        while (hole != 0 && moved.time < heap_[(hole - 1) / fan_out].time) {
+            const std::size_t parent = (hole - 1) / fan_out;
+            put(std::exchange(hole, parent), heap_[parent]);
+        }
+        for (std::size_t child = 0; (child = hole * fan_out + 1) < heap_.size();) {
+            const std::size_t end = std::min(child + fan_out, heap_.size());
+            for (std::size_t other = child + 1; other < end; ++other) {
+                if (heap_[other].time < heap_[child].time) child = other;
+            }
+            if (heap_[child].time >= moved.time) break;
+            put(std::exchange(hole, child), heap_[child]);
+        }
+        put(hole, moved);
+    }
+
+    void put(std::size_t place, listing listed) noexcept {
+        heap_[place] = listed;
+        listed.key->place = place;
+    }
+
+    table table_;
+    std::vector<listing> heap_;
+    std::size_t size_ = 0;
+    std::size_t keys_ = 0;  // with a timer
+};
+
+}  // namespace tidegate::detail
