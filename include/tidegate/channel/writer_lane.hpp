@@ -1,0 +1,152 @@
+// The way from one subtask to its dispatcher, and the count of bytes that are on it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <utility>
+
+#include <tidegate/channel/channel_handle.hpp>
+#include <tidegate/channel/request_queue.hpp>
+#include <tidegate/channel/writer_options.hpp>
+#include <tidegate/core/buffer.hpp>
+#include <tidegate/core/spin_lock.hpp>
+#include <tidegate/future/future.hpp>
+
+namespace tidegate::detail {
+
+struct writer_request {
+    enum class kind : std::uint8_t {
+        data,
+        late_data,     // the subtask's oldest future has arrived or is given up
+        finished,      // the subtask has no more for this checkpoint
+        needs_review,  // a checkpoint has ended or lost a subtask
+    };
+
+    buffer data{};
+    checkpoint_id id = 0;
+    channel_id channel{};
+    channel_side side = channel_side::output;
+    kind what = kind::data;
+};
+
+struct writer_queue_policy : default_queue_policy {
+    static constexpr producer_mode producers = producer_mode::one;  // writer_lane has a lock
+};
+
+using writer_queue = request_queue<writer_request, writer_queue_policy>;
+
+inline std::uint64_t weight_of(const buffer& data) noexcept {
+    return data.size() + channel_state_options::request_overhead;
+}
+
+/// The same places where `future::get` may not block.
+inline bool may_wait_for_room() noexcept { return !in_task() && !owns_open_mailbox(); }
+
+/// An add meets no other subtask: the lane knows which sides of which checkpoint are open, and how
+/// much may be queued. Only when that is not enough does the caller go to the group.
+///
+/// `try_add` is for any thread, and the rest for one that holds the group's mutex.
+class alignas(cache_gap) writer_lane {
+public:
+    writer_lane(writer_queue::subtask queue, std::uint64_t budget) noexcept
+        : queue_(std::move(queue)), budget_(budget) {}
+
+    /// Takes the request if nothing needs deciding.
+    [[gnu::always_inline]] bool try_add(writer_request& request) {
+        const std::uint64_t weight = weight_of(request.data);
+        const std::lock_guard lock(lock_);
+        if (request.id != id_ || !is_open(request.side) || weight > allowance_) return false;
+        if (!queue_.try_push(std::move(request)) && !try_spill(request)) return false;
+        count(weight);
+        return true;
+    }
+
+    /// Whatever the budget says. Refuses only for a full ring, if the caller `can_wait`.
+    bool add(writer_request& request, bool can_wait = false) {
+        const std::uint64_t weight = weight_of(request.data);
+        const std::lock_guard lock(lock_);
+        if (!can_wait) {
+            queue_.push_control(std::move(request));
+        } else if (!queue_.try_push(std::move(request))) {
+            return false;
+        }
+        count(weight);
+        allowance_ = budget_ - std::min(budget_, queued());
+        return true;
+    }
+
+    void add_when(future<void> arrival, checkpoint_id id, channel_id channel) {
+        const std::lock_guard lock(lock_);
+        queue_.push_control_when(std::move(arrival), [id, channel](const result<void>& /*came*/) {
+            return writer_request{
+                .id = id, .channel = channel, .what = writer_request::kind::late_data};
+        });
+        count(channel_state_options::request_overhead);
+    }
+
+    void ask_for_review() { queue_.push_urgent({.what = writer_request::kind::needs_review}); }
+    void abandon_futures() { queue_.abandon_futures(); }
+
+    void open(checkpoint_id id) noexcept {
+        const std::lock_guard lock(lock_);
+        id_ = id;
+        open_ = {true, true};
+    }
+
+    void shut(checkpoint_id id, channel_side side) noexcept {
+        const std::lock_guard lock(lock_);
+        if (id == id_) is_open(side) = false;
+    }
+
+    /// For data that travels beside the queue.
+    void charge(std::uint64_t weight) noexcept {
+        const std::lock_guard lock(lock_);
+        count(weight);
+    }
+
+    /// All that the dispatcher has taken so far.
+    void credit(std::uint64_t taken) noexcept { taken_ = taken; }
+
+    [[nodiscard]] std::uint64_t taken() const noexcept { return taken_; }
+
+    /// The dispatcher may take a request before its producer has counted it.
+    [[nodiscard]] std::uint64_t queued() const noexcept {
+        return std::max(added_.load(std::memory_order_relaxed), taken_) - taken_;
+    }
+
+    [[nodiscard]] bool has_room(std::uint64_t bytes) const noexcept {
+        const std::uint64_t used = queued();
+        const std::uint64_t spoken_for = used + channel_state_options::request_overhead;
+        return used == 0 || (spoken_for <= budget_ && bytes <= budget_ - spoken_for);
+    }
+
+private:
+    bool& is_open(channel_side side) noexcept { return open_[static_cast<std::size_t>(side)]; }
+
+    [[gnu::noinline]] bool try_spill(writer_request& request) {
+        if (may_wait_for_room()) return false;
+        queue_.push_control(std::move(request));
+        return true;
+    }
+
+    void count(std::uint64_t weight) noexcept {
+        allowance_ -= std::min(allowance_, weight);
+        added_.store(added_.load(std::memory_order_relaxed) + weight, std::memory_order_relaxed);
+    }
+
+    spin_lock lock_;
+    std::array<bool, 2> open_{};
+    checkpoint_id id_ = 0;
+    std::uint64_t allowance_ = 0;          // what was left of the budget at the last look
+    std::atomic<std::uint64_t> added_{0};  // written under lock_, and read without it
+    writer_queue::subtask queue_;
+
+    alignas(cache_gap) std::uint64_t budget_;
+    std::uint64_t taken_ = 0;
+};
+
+}  // namespace tidegate::detail
