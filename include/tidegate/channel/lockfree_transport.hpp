@@ -10,17 +10,20 @@
 
 #include <boost/lockfree/spsc_queue.hpp>
 
+#include <tidegate/core/prefetch.hpp>
+
 namespace tidegate {
 
 /// The default transport. It allocates room for `capacity` requests once and takes no lock.
 ///
-/// Boost's ring copies its items, so it carries slot numbers and the requests stay in their slots.
-/// The consumer frees a whole run of slots at once, which keeps it off the producer's cache lines.
+/// Boost's ring copies its items, so it carries a token for each request, and the requests stay in
+/// slots that are used in the same order. The consumer frees a whole run of slots at once, which
+/// keeps it off the producer's cache lines.
 template <class Request>
 class lockfree_transport {
 public:
     explicit lockfree_transport(std::size_t capacity)
-        : numbers_(capacity), capacity_(capacity), slots_(allocator{}.allocate(capacity)) {}
+        : tokens_(capacity), capacity_(capacity), slots_(allocator{}.allocate(capacity)) {}
     lockfree_transport(const lockfree_transport&) = delete;
     lockfree_transport& operator=(const lockfree_transport&) = delete;
 
@@ -30,39 +33,46 @@ public:
     }
 
     bool try_push(Request& request) noexcept {
-        if (room_ == 0 && (room_ = numbers_.write_available()) == 0) return false;
-        const std::size_t slot = back_;
-        --room_;
-        back_ = wrap(slot + 1);
-        std::construct_at(slots_ + slot, std::move(request));
-        numbers_.push(static_cast<std::uint32_t>(slot));
-        return true;
+        if (tokens_.write_available() == 0) return false;
+        Request* slot = slots_ + std::exchange(back_, wrap(back_ + 1));
+        // The next push waits for this one's stores, so they must not miss the cache.
+        detail::prefetch_line(reinterpret_cast<std::uintptr_t>(slot) + prefetch_distance);
+        std::construct_at(slot, std::move(request));
+        return tokens_.push(token{});
     }
 
-    [[nodiscard]] std::size_t size() const noexcept { return numbers_.read_available(); }
+    [[nodiscard]] std::size_t size() const noexcept { return tokens_.read_available(); }
     [[nodiscard]] Request& at(std::size_t index) noexcept { return slots_[wrap(front_ + index)]; }
 
     void pop(std::size_t count) noexcept {
         for (std::size_t index = 0; index < count; ++index) std::destroy_at(&at(index));
         front_ = wrap(front_ + count);
-        std::array<std::uint32_t, 256> freed;
-        while (count > 0) count -= numbers_.pop(freed.data(), std::min(count, freed.size()));
+        std::array<token, 1024> freed;
+        while (count > 0) count -= tokens_.pop(freed.data(), std::min(count, freed.size()));
     }
 
 private:
     using allocator = std::allocator<Request>;
 
+    // NOLINTBEGIN(modernize-use-equals-default): trivial copies would write and read a byte each
+    struct token {
+        token() = default;
+        token(const token& /*other*/) noexcept {}
+        token& operator=(const token& /*other*/) noexcept { return *this; }
+    };
+    // NOLINTEND(modernize-use-equals-default)
+
+    static constexpr std::size_t prefetch_distance = 1024;
+
     [[nodiscard]] std::size_t wrap(std::size_t slot) const noexcept {
         return slot < capacity_ ? slot : slot - capacity_;
     }
 
-    // The producer's. They share a line with the ring's write index, which comes first in it.
-    std::size_t back_ = 0;
-    std::size_t room_ = 0;
-    boost::lockfree::spsc_queue<std::uint32_t> numbers_;
+    std::size_t back_ = 0;  // the producer's, beside the ring's write index
+    boost::lockfree::spsc_queue<token> tokens_;
     std::size_t capacity_;
     Request* slots_;
-    std::size_t front_ = 0;  // the consumer's, beside the ring's read index
+    std::size_t front_ = 0;  // the consumer's; these three are beside the ring's read index
 };
 
 }  // namespace tidegate

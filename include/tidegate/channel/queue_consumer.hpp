@@ -54,7 +54,8 @@ public:
             if (!nested) hub_.end(false);
         });
         const auto horizon = hub_.pushed_so_far();
-        while (hub_.urgent_taken() < horizon.urgent && take_urgent(visitor)) {}
+        while (hub_.urgent_taken() < horizon.urgent && take_urgent(visitor)) {
+        }
         const auto cancelled = [this] { return hub_.is_cancelled(); };
         for (const auto& [each, pushed] : horizon.lanes) {
             if (each->in_use) continue;
@@ -68,6 +69,9 @@ public:
     }
 
 private:
+    static constexpr unsigned shortest_pause = 16;  // in probes of the wait policy
+    static constexpr unsigned longest_pause = 256;
+
     void take_turns(const auto& visitor) {
         std::size_t budget = options_.drain_limit;
         while (budget > 0 && !hub_.is_cancelled()) {
@@ -75,15 +79,19 @@ private:
             const std::size_t taken = take_round(budget, visitor);
             budget -= taken;
             if (taken > 0) stalls_ = 0;
-            if (active_.empty() && !hub_.is_interrupted()) return;
+            if (active_.empty() && !hub_.is_interrupted()) {
+                pause_ = shortest_pause;
+                return;
+            }
             if (taken == 0 && !hub_.is_interrupted()) return give_way(stalls_++);
-            if (taken > 1 && taken < options_.turn && budget > 0) let_requests_gather();
+            if (taken > 1 && !is_behind_ && budget > 0) let_requests_gather();
         }
     }
 
     /// Gives each active lane one turn, and returns how many requests that took.
     std::size_t take_round(std::size_t budget, const auto& visitor) {
         std::size_t taken = 0;
+        is_behind_ = false;
         for (std::size_t lanes = active_.size();; --lanes) {
             while (taken < budget && hub_.is_interrupted() && take_urgent(visitor)) ++taken;
             if (lanes == 0 || taken == budget || hub_.is_cancelled()) return taken;
@@ -94,10 +102,12 @@ private:
     std::size_t take_turn(lane& each, std::size_t most, const auto& visitor) {
         bool stays = true;
         const at_scope_end requeue([&] {
+            hub_.collect(active_);  // those that woke during this turn go before its next
             if (stays) active_.push(&each);
         });
         const auto interrupted = [this] { return hub_.is_interrupted(); };
         const std::size_t taken = serve(each, most, visitor, interrupted);
+        is_behind_ = is_behind_ || taken == most;
         if (taken > 0) return taken;
         if (tell_departure(each, visitor)) {
             stays = false;
@@ -175,14 +185,19 @@ private:
     }
 
     /// A consumer hard on a producer's heels takes a cache line from it for every few requests.
+    /// So it pauses when it has caught up, and for longer while the stream goes on.
     void let_requests_gather() {
-        waiting_.spin([probes = 0]() mutable { return ++probes >= 64; });
+        typename Policy::waiting pausing;
+        pausing.spin([probes = pause_]() mutable { return probes == 0 || --probes == 0; });
+        pause_ = std::min(2 * pause_, longest_pause);
     }
 
     hub_type& hub_;
     queue_options options_;
     typename hub_type::lane_queue active_;  // dangles once the queue is cancelled
     typename Policy::waiting waiting_;
+    bool is_behind_ = false;  // some lane used its whole turn in this round
+    unsigned pause_ = shortest_pause;
     unsigned stalls_ = 0;  // drains in a row that found only pushes under way
 };
 

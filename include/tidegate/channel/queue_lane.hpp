@@ -87,7 +87,8 @@ public:
     void abandon_futures() noexcept {
         const std::size_t count = sides_pushed_.get();
         std::size_t seen = abandoned_.load();
-        while (seen < count && !abandoned_.compare_exchange_weak(seen, count)) {}
+        while (seen < count && !abandoned_.compare_exchange_weak(seen, count)) {
+        }
     }
 
     [[nodiscard]] subtask_status status() const noexcept {

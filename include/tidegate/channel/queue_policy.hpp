@@ -53,11 +53,11 @@ struct default_queue_policy {
 };
 
 template <class P, class Request>
-concept queue_policy = queue_transport<typename P::template transport<Request>, Request> &&
-                       wait_policy<typename P::waiting> &&
-                       std::default_initializable<typename P::waiting> &&
-                       std::convertible_to<decltype(P::producers), producer_mode> &&
-                       std::convertible_to<decltype(P::on_overflow), overflow_mode>;
+concept queue_policy =
+    queue_transport<typename P::template transport<Request>, Request> &&
+    wait_policy<typename P::waiting> && std::default_initializable<typename P::waiting> &&
+    std::convertible_to<decltype(P::producers), producer_mode> &&
+    std::convertible_to<decltype(P::on_overflow), overflow_mode>;
 
 struct queue_options {
     static constexpr std::size_t max_capacity = std::size_t{1} << 30;
@@ -65,7 +65,7 @@ struct queue_options {
     /// Requests that one subtask may have queued. It may have as many futures besides.
     std::size_t capacity = 256;
     /// Requests of one subtask that the consumer takes before it turns to the next.
-    std::size_t turn = 64;
+    std::size_t turn = 256;
     /// Requests that one call of `drain` takes at most.
     std::size_t drain_limit = 1024;
 };
