@@ -15,7 +15,7 @@
 namespace tidegate {
 
 /// Takes what a source has read, in the order of the stream.
-template <encodable Key, encodable Record>
+template <class Key, class Record>
 class job_input {
 public:
     explicit job_input(detail::stream_writer& stream) noexcept : stream_(stream) {}
@@ -44,7 +44,7 @@ private:
 ///
 /// Thread safety: `get_executor()` only, which is where a coroutine resumes.
 /// Lifetime: until the future or coroutine that the logic returned has finished.
-template <encodable Key, encodable State>
+template <class Key, class State>  // unconstrained: a logic names it while its types are incomplete
 class job_task {
 public:
     using keyed_state_type = keyed_state<Key, State, detail::subtask_policy>;
