@@ -37,7 +37,7 @@ struct ambush {
     }
 
     /// False if there were too few steps for the event to happen.
-    bool end() {
+    bool end() const {
         memory.set_fault({});
         return sprung;
     }
