@@ -168,6 +168,11 @@ private:
     std::exception_ptr failure_;
 };
 
+/// Ties a file to its description, so that another whole snapshot cannot stand in for it.
+inline std::uint64_t add_to_digest(std::uint64_t digest, const_bytes payload) noexcept {
+    return xxh3_checksum::of({&payload, 1}, digest);
+}
+
 /// Sixteen hexadecimal digits that nobody else has.
 inline std::string unique_label() {
     thread_local std::random_device entropy;  // a seeded generator would repeat itself after a fork

@@ -1,9 +1,11 @@
 // The file in which the memory back end saves its key groups. docs/formats.md gives the layout.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,11 +21,6 @@ namespace tidegate::detail {
 
 inline constexpr file_format memory_state_format{"TGKEYMEM", 1, "a snapshot of state in memory"};
 inline constexpr std::uint32_t entries_frame = 1;
-
-/// Ties a file to its description, so that another whole snapshot cannot stand in for it.
-inline std::uint64_t add_to_digest(std::uint64_t digest, const_bytes payload) noexcept {
-    return xxh3_checksum::of({&payload, 1}, digest);
-}
 
 /// A `file_writer` that gathers small writes, and makes a file only of what is too large to inline.
 struct spilling_writer {

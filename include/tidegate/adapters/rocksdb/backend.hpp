@@ -1,0 +1,74 @@
+// Keyed state that may be larger than memory.
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <tidegate/adapters/rocksdb/instance.hpp>
+#include <tidegate/adapters/rocksdb/options.hpp>
+#include <tidegate/checkpoint/state_backend.hpp>
+
+namespace tidegate {
+
+/// A `state_backend` whose calls block one thread of `io` at a time. A batch is one MultiGet and
+/// one write. A snapshot holds later batches up for a flush, and then uploads beside them the files
+/// that no completed checkpoint has. RocksDB flushes and compacts on the threads of its `Env`.
+///
+/// Thread safety: one call at a time.
+/// Lifetime: the calls that were made go on after it is destroyed. Then `io` closes the database
+/// and removes its directory.
+class rocksdb_backend {
+public:
+    explicit rocksdb_backend(any_executor io, rocksdb_options options = {})
+        : io_(std::move(io)), options_(std::move(options)) {}
+
+    rocksdb_backend(rocksdb_backend&&) noexcept = default;
+    rocksdb_backend& operator=(rocksdb_backend&&) = delete;
+    ~rocksdb_backend() { retire(); }
+
+    future<void> restore(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
+                         const snapshot_location& where) {
+        retire();
+        current_ = fresh();
+        return async(lane_,
+                     [own = current_, id, groups, saved = std::move(saved), where]() mutable {
+                         return own->restore(id, groups, std::move(saved), where);
+                     });
+    }
+
+    future<state_batch> apply(state_batch accesses) {
+        return async(lane_, [own = current_, accesses = std::move(accesses)]() mutable {
+            own->apply(accesses);
+            return std::move(accesses);
+        });
+    }
+
+    future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) {
+        return async(lane_, [own = current_, id, where] { return own->snapshot(id, where); });
+    }
+
+    void completed(checkpoint_id id, checkpoint_id /*oldest_kept*/) {
+        lane_.execute([own = current_, id] { own->completed(id); });
+    }
+
+    /// Nothing builds on a snapshot until it is completed.
+    static void aborted(checkpoint_id /*id*/) noexcept {}
+
+private:
+    [[nodiscard]] std::shared_ptr<detail::rocks::instance> fresh() const {
+        return std::make_shared<detail::rocks::instance>(io_, lane_, options_);
+    }
+
+    // Closing a database blocks, so the last reference goes on the lane.
+    void retire() {
+        if (current_) lane_.execute([last = std::move(current_)] {});
+    }
+
+    any_executor io_;
+    detail::io_lane lane_{io_};
+    rocksdb_options options_;
+    std::shared_ptr<detail::rocks::instance> current_ = fresh();
+};
+
+}  // namespace tidegate

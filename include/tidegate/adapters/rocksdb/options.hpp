@@ -1,0 +1,25 @@
+// Where a RocksDB back end works, and how.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include <rocksdb/options.h>
+
+#include <tidegate/files/state_transfer.hpp>
+
+namespace tidegate {
+
+struct rocksdb_options {
+    /// A local directory, in which each back end makes one of its own. Any number of back ends and
+    /// jobs may share it. Nothing in it is needed to resume. Empty means the temporary directory.
+    std::string directory{};
+    /// Changes RocksDB's options, such as its caches or the `env` whose threads flush and compact.
+    /// It must leave the comparator and the paths alone.
+    std::function<void(rocksdb::Options&)> tune{};
+    /// A smaller file goes into the manifest.
+    std::uint64_t inline_below = default_inline_below;
+};
+
+}  // namespace tidegate

@@ -1,0 +1,33 @@
+// Checks that a state back end keeps the promises of its concept. Needs no test framework.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tidegate/checkpoint/backend_conformance_checks.hpp>
+#include <tidegate/checkpoint/backend_conformance_trial.hpp>
+
+namespace tidegate {
+
+/// One line for each broken promise, so none if the back ends that `make` gives conform. Blocks,
+/// and is their I/O executor meanwhile, so call it outside any task.
+///
+/// It plays the store in new directories under `scratch_directory`, and removes them again. It uses
+/// the job names "conformance" and "conformance:other", and leaves both empty.
+inline std::vector<std::string> check_state_backend(const state_backend_factory& make,
+                                                    const any_file_system& files,
+                                                    const std::string& scratch_directory) {
+    using namespace detail::conformance;
+    std::vector<std::string> broken;
+    for (const auto& [promise, check] : state_backend_promises) {
+        note_if_broken(broken, promise, [&, check = check] {
+            state_trial trial(make, files, scratch_directory);
+            trial.resume(0, 1);
+            check(trial);
+        });
+    }
+    return broken;
+}
+
+}  // namespace tidegate
