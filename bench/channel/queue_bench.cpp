@@ -28,7 +28,7 @@ private:
     std::vector<tidegate::queue_subtask<message>> subtasks_;
 };
 
-[[maybe_unused]] const bool registered =
+[[maybe_unused]] const bool queue_registered =
     register_queue<tidegate_queue<queue_capacity>>("/tidegate") &&
     register_queue<tidegate_queue<tidegate::queue_options{}.capacity>>("/small/tidegate");
 

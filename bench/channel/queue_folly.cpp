@@ -19,7 +19,7 @@ private:
     folly::UMPSCQueue<message, /*MayBlock=*/true> queue_;
 };
 
-[[maybe_unused]] const bool registered =
+[[maybe_unused]] const bool folly_queue_registered =
     register_queue<folly_queue>("/folly") && register_queue<folly_queue>("/small/folly");
 
 }  // namespace

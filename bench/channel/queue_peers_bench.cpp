@@ -93,9 +93,9 @@ private:
     alignas(128) std::atomic<int> asleep_{0};
 };
 
-[[maybe_unused]] const bool registered = register_queue<mutex_queue>("/mutex") &&
-                                         register_queue<moodycamel_queue>("/moodycamel") &&
-                                         register_queue<boost_queue>("/boost");
+[[maybe_unused]] const bool queue_peers_registered =
+    register_queue<mutex_queue>("/mutex") && register_queue<moodycamel_queue>("/moodycamel") &&
+    register_queue<boost_queue>("/boost");
 
 }  // namespace
 }  // namespace bench

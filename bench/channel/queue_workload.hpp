@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <barrier>
 #include <cstddef>
 #include <cstdint>
@@ -39,7 +40,7 @@ void send_messages(benchmark::State& state, std::size_t producers) {
     Queue queue(producers);
     const std::int64_t each = messages_per_round / static_cast<std::int64_t>(producers);
     std::barrier start(static_cast<std::ptrdiff_t>(producers) + 1);
-    bool is_over = false;
+    std::atomic<bool> is_over{false};
 
     std::vector<std::jthread> threads;
     threads.reserve(producers);

@@ -161,7 +161,7 @@ TEST_CASE("a handler or a maker that throws costs only its own request", "[queue
     tidegate::promise<request> data;
     f.a.push_when(
         data.get_future(),
-        +[](tidegate::result<request>) -> request { throw std::range_error(""); });
+        +[](const tidegate::result<request>&) -> request { throw std::range_error(""); });
     data.set_value(numbered(4));
     push_all(f.a, {5});
     f.react = [](int number) {

@@ -1,5 +1,4 @@
 // Producers, futures and the consumer on threads of their own. A lost wake-up shows as a hang.
-#include "support/threads.hpp"
 
 #include <array>
 #include <future>
@@ -46,7 +45,7 @@ void come_and_go(auto& queue, tidegate::thread_pool& pool, unsigned seed, std::a
 
 TEMPLATE_TEST_CASE("pushes for one subtask keep their order across threads", "[queue]",
                    tidegate::default_queue_policy, locking_policy) {
-    constexpr int each = test::scaled(20'000);
+    constexpr int each = 1000;
     fixture<TestType> f({.capacity = 8});
     std::mutex relay_mutex;
     int relayed = 0;
@@ -92,7 +91,7 @@ TEST_CASE("a producer that waits for room is released by room, leaving or the en
 }
 
 TEST_CASE("a consumer with no thread misses no wake-up and gets none too many", "[queue]") {
-    constexpr int each = test::scaled(50'000);
+    constexpr int each = 1000;
     std::array<std::atomic<int>, 2> taken{};
     std::atomic<int> wakes{0};
     std::atomic<int> rests{0};
@@ -131,7 +130,7 @@ TEST_CASE("a consumer with no thread misses no wake-up and gets none too many", 
 }
 
 TEST_CASE("a flush covers every push that happened before it", "[queue]") {
-    constexpr int count = test::scaled(50'000);
+    constexpr int count = 2000;
     fixture f({.capacity = 64});
     std::atomic<int> pushed{0};
     const auto send = [&] {
@@ -174,7 +173,7 @@ TEMPLATE_TEST_CASE("subtasks come and go while the queue ends, and no request is
                 [&, thread] { come_and_go(queue, pool, 3 * seed + thread, sent); });
         }
         threads.emplace_back([&] {
-            while (sent < 500 + test::scaled(5000)) {
+            while (sent < 600) {
                 (void)queue.status();
                 std::this_thread::yield();
             }

@@ -81,9 +81,13 @@ private:
             if (taken > 0) stalls_ = 0;
             if (active_.empty() && !hub_.is_interrupted()) {
                 pause_ = shortest_pause;
+                stalls_ = 0;
                 return;
             }
-            if (taken == 0 && !hub_.is_interrupted()) return give_way(stalls_++);
+            if (taken == 0 && !hub_.is_interrupted()) {
+                give_way(stalls_++);
+                if (stalls_ > gate_spins) return;
+            }
             if (taken > 1 && !is_behind_ && budget > 0) let_requests_gather();
         }
     }
@@ -198,7 +202,7 @@ private:
     typename Policy::waiting waiting_;
     bool is_behind_ = false;  // some lane used its whole turn in this round
     unsigned pause_ = shortest_pause;
-    unsigned stalls_ = 0;  // drains in a row that found only pushes under way
+    unsigned stalls_ = 0;  // rounds in a row that found only pushes under way
 };
 
 }  // namespace tidegate::detail

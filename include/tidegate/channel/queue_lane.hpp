@@ -18,11 +18,14 @@
 
 namespace tidegate::detail {
 
+inline constexpr unsigned gate_spins = 64;
+
 /// Waits a little for a producer inside a gate. A long stay means that it was pre-empted: yielding
 /// lets it back in, and sleeping does so even if it has a lower real-time priority.
 [[gnu::noinline]] inline void give_way(unsigned attempt) noexcept {
     constexpr unsigned yields = 32;
-    if (attempt < yields) return std::this_thread::yield();
+    if (attempt < gate_spins) return relax_cpu();
+    if (attempt < gate_spins + yields) return std::this_thread::yield();
     std::this_thread::sleep_for(std::chrono::microseconds(50));
 }
 
