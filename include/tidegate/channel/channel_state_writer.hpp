@@ -22,10 +22,10 @@ namespace tidegate {
 /// Results come when every subtask of the group has finished or left. A call in a wrong order
 /// throws `errc::protocol_error` and fails this subtask's result alone. Adding to a checkpoint that
 /// has failed, or finishing it, is no error. Every buffer is released exactly once, whatever
-/// happens, but perhaps after a failed result.
+/// happens: inside the add or on the executor, and perhaps after a failed result.
 ///
 /// Thread safety: any thread, several at once. Calls only queue; I/O runs on the executor.
-/// Blocking: only an add, for room, and only where `future::get` could block.
+/// Blocking: only an add, for room, outside tasks, on a thread with no mailbox or manual executor.
 /// Lifetime: destruction closes. A writer may outlive its factory, its peers and its executor.
 class channel_state_writer {
 public:

@@ -34,6 +34,8 @@ public:
 private:
     /// After this much it lets other groups have the executor.
     static constexpr std::uint64_t turn_weight = std::uint64_t{4} << 20U;
+    /// After this much it tells the subtasks, so that they refill while it writes.
+    static constexpr std::uint64_t credit_weight = std::uint64_t{256} << 10U;
 
     writer_queue& queue() override {
         if (!queue_) {
@@ -51,25 +53,28 @@ private:
         const auto on_request = [this](subtask_id member, writer_request&& request) {
             take(member, request);
         };
-        for (const std::uint64_t enough = credited_ + turn_weight;;) {
+        for (const std::uint64_t enough = total_ + turn_weight;;) {
+            const std::uint64_t before = total_;
             const bool has_more = queue_->drain(on_request) == drain_result::more;
             if (!has_more) release_held_buffers();
-            const change guard(*this);
-            const std::uint64_t before = credited_;
-            credit_all();
-            if (!has_more || credited_ >= enough || credited_ == before) return has_more;
+            give_room();
+            if (!has_more || total_ >= enough || total_ == before) return has_more;
         }
     }
 
     [[gnu::always_inline]] void take(std::size_t member, writer_request& request) {
         if (request.what != writer_request::kind::data) return take_control(member, request);
-        taken_[member] += weight_of(request.data);
         append(member, request, std::move(request.data));
+    }
+
+    void count(std::size_t member, const buffer& data) noexcept {
+        taken_[member] += weight_of(data);
+        total_ += weight_of(data);
     }
 
     [[gnu::noinline]] void take_control(std::size_t member, const writer_request& request) {
         using enum writer_request::kind;
-        if (request.what != needs_review) taken_[member] += weight_of(request.data);
+        if (request.what != needs_review) count(member, request.data);
         if (request.what == late_data) return take_late_data(member, request);
         std::unique_lock lock(mutex_);
         if (request.what == finished) ledger_.mark_taken(member, request.id);
@@ -83,17 +88,16 @@ private:
         std::vector<buffer> arrived = std::move(*members_[member]->late.front());
         members_[member]->late.pop_front();
         lock.unlock();
-        for (buffer& each : arrived) {
-            taken_[member] += weight_of(each);
-            append(member, request, std::move(each));
-        }
+        for (buffer& each : arrived) append(member, request, std::move(each));
     }
 
     [[gnu::always_inline]] void append(std::size_t member, const writer_request& to,
                                        buffer&& data) {
+        count(member, data);
         with_file(to.id, [&](channel_file& file) {
             file.append(member, to.side, to.channel, std::move(data));
         });
+        if (total_ - credited_ >= credit_weight) give_room();
     }
 
     /// Does nothing for a checkpoint that has ended. A failure ends it, as an abort would.
@@ -190,12 +194,14 @@ private:
         return ledger_.next_to_seal();
     }
 
+    [[gnu::noinline]] void give_room() {
+        const change guard(*this);
+        credit_all();
+    }
+
     void credit_all() {
-        credited_ = 0;
-        for (const auto& each : members_) {
-            credit(*each, taken_[each->number]);
-            credited_ += taken_[each->number];
-        }
+        for (const auto& each : members_) credit(*each, taken_[each->number]);
+        credited_ = total_;
     }
 
     std::shared_ptr<const writer_setup> setup_;
@@ -203,7 +209,8 @@ private:
 
     // These belong to the turn that is running.
     alignas(cache_gap) std::vector<std::uint64_t> taken_;  // by member
-    std::uint64_t credited_ = 0;
+    std::uint64_t total_ = 0;
+    std::uint64_t credited_ = 0;  // how much of that the members know of
     bool is_dropped_ = false;
     std::map<checkpoint_id, channel_file> files_;  // several, if subtasks are ahead of others
     std::optional<checkpoint_id> selected_id_;

@@ -107,8 +107,7 @@ public:
         if (!ledger_.accepts(own.number, id, side)) return;
         own.lane.shut(id, side);
         own.changed.notify_all();
-        writer_request last{.id = id, .what = writer_request::kind::finished};
-        if (ledger_.finish(own.number, id, side)) own.lane.add(last);
+        if (ledger_.finish(own.number, id, side)) own.lane.add_finish(id);
     }
 
     void abort(writer_member& own, checkpoint_id id, std::exception_ptr cause) {
@@ -125,9 +124,11 @@ public:
         offer_room(own);
     }
 
-    bool has_room(const writer_member& own, std::size_t bytes) {
-        const std::lock_guard lock(mutex_);
-        return own.lane.has_room(bytes);
+    bool has_room(writer_member& own, std::size_t bytes) {
+        const change guard(*this);
+        if (own.lane.has_room(bytes)) return true;
+        own.lane.flush();
+        return false;
     }
 
     future<void> ready(writer_member& own, std::size_t bytes) {
@@ -165,7 +166,10 @@ protected:
             outcomes.settle();
         }
 
-        void wait(std::condition_variable& changed) { changed.wait(lock_); }
+        /// May return early. It does not sleep on a wake-up that it has yet to pass on.
+        void wait(std::condition_variable& changed) {
+            if (!wake_.is_due()) changed.wait(lock_);
+        }
 
     private:
         writer_group& group_;
@@ -191,11 +195,12 @@ private:
     virtual writer_queue& queue() = 0;
 
     [[gnu::noinline]] void add_slowly(writer_member& own, writer_request& request) {
-        change guard(*this);
-        while (ledger_.accepts(own.number, request.id, request.side)) {
+        for (;;) {
+            change guard(*this);
+            if (!ledger_.accepts(own.number, request.id, request.side)) return;
             // Room behind a pending future may depend on the caller itself.
             const bool can_wait = may_wait_for_room() && !ledger_.awaits_future(own.number);
-            if (own.lane.has_room(request.data.size()) && own.lane.add(request, can_wait)) return;
+            if (own.lane.add(request, can_wait)) return;
             if (!can_wait) return overflow(own, request.id);
             // Not before half is gone, so that each wake-up is worth its cost.
             if (!own.wake_at) own.wake_at = own.lane.taken() + (own.lane.queued() + 1) / 2;
@@ -231,6 +236,7 @@ private:
             ledger_.outcomes.given_room.push_back(std::move(wanted.second));
             return true;
         });
+        if (!own.want_room.empty()) own.lane.flush();
     }
 
     void pass_on(const writer_outcomes& outcomes) {

@@ -7,13 +7,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include <tidegate/channel/channel_handle.hpp>
 #include <tidegate/channel/request_queue.hpp>
 #include <tidegate/channel/writer_options.hpp>
+#include <tidegate/channel/writer_packer.hpp>
 #include <tidegate/core/buffer.hpp>
 #include <tidegate/core/spin_lock.hpp>
+#include <tidegate/executor/mail_loop.hpp>
 #include <tidegate/future/future.hpp>
 
 namespace tidegate::detail {
@@ -43,8 +46,12 @@ inline std::uint64_t weight_of(const buffer& data) noexcept {
     return data.size() + channel_state_options::request_overhead;
 }
 
-/// The same places where `future::get` may not block.
-inline bool may_wait_for_room() noexcept { return !in_task() && !owns_open_mailbox(); }
+/// A thread with a mailbox or a manual executor may be the one that has to make the room.
+inline bool may_wait_for_room() {
+    return !in_task() && !recycled<mail_loop>::any_of([](const mail_loop& loop) {
+        return loop.is_open() && loop.owner() == current_thread();
+    });
+}
 
 /// An add meets no other subtask: the lane knows which sides of which checkpoint are open, and how
 /// much may be queued. Only when that is not enough does the caller go to the group.
@@ -55,32 +62,37 @@ public:
     writer_lane(writer_queue::subtask queue, std::uint64_t budget) noexcept
         : queue_(std::move(queue)), budget_(budget) {}
 
-    /// Takes the request if nothing needs deciding.
+    /// Takes the request's data, or a copy, if nothing needs deciding.
     [[gnu::always_inline]] bool try_add(writer_request& request) {
-        const std::uint64_t weight = weight_of(request.data);
         const std::lock_guard lock(lock_);
-        if (request.id != id_ || !is_open(request.side) || weight > allowance_) return false;
-        if (!queue_.try_push(std::move(request)) && !try_spill(request)) return false;
-        count(weight);
-        return true;
+        return request.id == id_ && is_open(request.side) &&
+               weight_of(request.data) <= allowance_ && place(request, !in_task());
     }
 
-    /// Whatever the budget says. Refuses only for a full ring, if the caller `can_wait`.
-    bool add(writer_request& request, bool can_wait = false) {
-        const std::uint64_t weight = weight_of(request.data);
+    /// Refuses what is over the budget, and for a caller that `can_wait`, what would need memory.
+    bool add(writer_request& request, bool can_wait) {
         const std::lock_guard lock(lock_);
-        if (!can_wait) {
-            queue_.push_control(std::move(request));
-        } else if (!queue_.try_push(std::move(request))) {
-            return false;
-        }
-        count(weight);
         allowance_ = budget_ - std::min(budget_, queued());
-        return true;
+        if (has_room(request.data.size()) && place(request, can_wait)) return true;
+        send_run();
+        return false;
+    }
+
+    /// Lets the dispatcher have all that counts as queued.
+    void flush() {
+        const std::lock_guard lock(lock_);
+        send_run();
+    }
+
+    void add_finish(checkpoint_id id) {
+        const std::lock_guard lock(lock_);
+        queue_.push_control({.id = id, .what = writer_request::kind::finished});
+        count(channel_state_options::request_overhead);
     }
 
     void add_when(future<void> arrival, checkpoint_id id, channel_id channel) {
         const std::lock_guard lock(lock_);
+        send_run();
         queue_.push_control_when(std::move(arrival), [id, channel](const result<void>& /*came*/) {
             return writer_request{
                 .id = id, .channel = channel, .what = writer_request::kind::late_data};
@@ -91,14 +103,17 @@ public:
     void ask_for_review() { queue_.push_urgent({.what = writer_request::kind::needs_review}); }
     void abandon_futures() { queue_.abandon_futures(); }
 
-    void open(checkpoint_id id) noexcept {
+    void open(checkpoint_id id) {
         const std::lock_guard lock(lock_);
+        send_run();
         id_ = id;
         open_ = {true, true};
+        last_.reset();
     }
 
-    void shut(checkpoint_id id, channel_side side) noexcept {
+    void shut(checkpoint_id id, channel_side side) {
         const std::lock_guard lock(lock_);
+        send_run();
         if (id == id_) is_open(side) = false;
     }
 
@@ -127,10 +142,38 @@ public:
 private:
     bool& is_open(channel_side side) noexcept { return open_[static_cast<std::size_t>(side)]; }
 
-    [[gnu::noinline]] bool try_spill(writer_request& request) {
-        if (may_wait_for_room()) return false;
-        queue_.push_control(std::move(request));
+    /// Only a buffer that follows one of its own channel is packed, so channels that take turns
+    /// pay for no second copy.
+    [[gnu::always_inline]] bool place(writer_request& request, bool can_wait) {
+        const std::size_t size = request.data.size();
+        const std::pair key(request.side, request.channel);
+        if (writer_packer::is_small(size) && last_ == key) {
+            if (packer_.fits(size) || change_block()) {
+                count(packer_.has_run() ? size : weight_of(request.data));
+                packer_.append(request.data.bytes());
+                return true;
+            }
+            if (can_wait) return false;
+        }
+        send_run();
+        if (!queue_.try_push(std::move(request))) {
+            if (can_wait) return false;
+            // NOLINTNEXTLINE(bugprone-use-after-move): a refusal moves nothing
+            queue_.push_control(std::move(request));
+        }
+        last_ = key;
+        count(size + channel_state_options::request_overhead);
         return true;
+    }
+
+    [[gnu::noinline]] bool change_block() {
+        send_run();
+        return packer_.take_free_block();
+    }
+
+    void send_run() {
+        if (!packer_.has_run()) return;
+        queue_.push_control({packer_.take_run(), id_, last_->second, last_->first});
     }
 
     void count(std::uint64_t weight) noexcept {
@@ -143,6 +186,8 @@ private:
     checkpoint_id id_ = 0;
     std::uint64_t allowance_ = 0;          // what was left of the budget at the last look
     std::atomic<std::uint64_t> added_{0};  // written under lock_, and read without it
+    std::optional<std::pair<channel_side, channel_id>> last_;  // whose run the packer has
+    writer_packer packer_;
     writer_queue::subtask queue_;
 
     alignas(cache_gap) std::uint64_t budget_;

@@ -29,6 +29,8 @@ protected:
         hold& operator=(const hold&) = delete;
         ~hold() { release(); }
 
+        [[nodiscard]] bool is_due() const noexcept { return is_due_; }
+
         void release() noexcept {
             held_wake_up = nullptr;
             if (std::exchange(is_due_, false)) [[unlikely]] {
