@@ -56,7 +56,7 @@ TEST_CASE_METHOD(channel_rig, "a handle reports its own bytes, and has one exten
         CHECK((handle.size == 20 && handle.extents.size() == 1));
     }
     CHECK(states[1].outputs().at(0).extents.size() == 1);
-    CHECK(states[1].size() == 40 * 32768);
+    CHECK(states[1].size() == std::size_t{40} * 32768);
     CHECK(states[0].file() == states[1].file());
     CHECK(states[0].file()->size == files.list("").at(0).size);
     CHECK(steps[file_step::write] <= 6);

@@ -37,7 +37,8 @@ class ChannelState(unittest.TestCase):
         for flags, files in (((), 12), (("--per-file", "1"), 60), (SMALL, 2)):
             done = run(target, *flags)
             self.assertEqual((done.returncode, done.stderr), (0, ""))
-            self.assertRegex(done.stdout, rf"^{files} files .*\n(.* MiB/s\n){{2}}all \d+ bytes match")
+            summary = rf"^{files} files .*\n(.* MiB/s\n){{2}}all \d+ bytes match"
+            self.assertRegex(done.stdout, summary)
             self.assertEqual([p.read_bytes()[:8] for p in target.iterdir()], [b"TGCHANNL"] * files)
 
     def test_files_that_are_not_its_own_stay(self) -> None:
