@@ -17,6 +17,7 @@
 #include <tidegate/core/unique_function.hpp>
 #include <tidegate/future/promise.hpp>
 #include <tidegate/future/retry.hpp>
+#include <tidegate/future/timeout.hpp>
 #include <tidegate/order/keyed_runner.hpp>
 #include <tidegate/order/map_options.hpp>
 
@@ -60,8 +61,8 @@ public:
     /// Starts the call. The future is ready once its result has been emitted.
     future<void> add(In&& input, epoch_id epoch) {
         const auto added = entries_.insert(entries_.end(), {std::move(input), inputs_++, epoch});
-        auto started = result<future<Out>>::of([&] { return call_in_turn(added); });
-        return (started ? std::move(started).value() : make_failed_future<Out>(started.failure()))
+        const auto start = [&](const std::stop_token& /*unused*/) { return call_in_turn(added); };
+        return start_work(executor_, start, {})
             .handle(executor_, [self = this->shared_from_this(), added](result<Out>&& outcome) {
                 return self->on_result(added, std::move(outcome));
             });
@@ -69,7 +70,7 @@ public:
 
     /// Everything before a watermark has been emitted. After its action, what is behind may follow.
     void pass_watermark(std::invocable auto action) {
-        if (stop_.stop_requested()) rethrow(cause_);
+        throw_if_stopped();
         const auto passed = result<void>::of(std::move(action));
         if (passed) {
             ++emitting_epoch_;
@@ -116,7 +117,7 @@ private:
     }
 
     future<Out> call(position at) {
-        if (stop_.stop_requested()) rethrow(stock_failure<errc::cancelled>());
+        throw_if_stopped();
         auto self = this->shared_from_this();
         const retry_options& limits = options_.retry;
         const auto attempt = [this, at](std::stop_token stop) {
@@ -177,6 +178,10 @@ private:
             stop_for(sent.failure());
         }
         emitted.set_result(std::move(sent));
+    }
+
+    void throw_if_stopped() const {
+        if (stop_.stop_requested()) rethrow(cause_);
     }
 
     void stop_for(const std::exception_ptr& cause) noexcept {
