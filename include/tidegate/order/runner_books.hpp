@@ -127,10 +127,6 @@ protected:
         epochs_.seal(mode, action{std::move(last)}, std::move(first));
     }
 
-    std::size_t& count_of(const job& task) noexcept {
-        return task.rank.ancestors == 0 ? in_flight_ : derived_;
-    }
-
     const runner_options options_;
     pledges promises_;  // before the jobs, which redeem theirs as they go
     epoch_line epochs_;

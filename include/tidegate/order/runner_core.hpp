@@ -294,7 +294,7 @@ private:
         if constexpr (has_timers) {
             if (timers_.count_out(task)) return;
         }
-        --this->count_of(task);
+        --(task.rank.ancestors == 0 ? in_flight_ : derived_);
     }
 
     void free_key(const job& holder) noexcept {

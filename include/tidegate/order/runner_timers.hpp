@@ -266,7 +266,8 @@ private:
         held.firing = timer.get();
         held.borrows_slot = borrows_slot;
         ++firing_;
-        ++(borrows_slot ? borrowing_ : core_.count_of(*timer));
+        std::size_t& own_kind = timer->rank.ancestors == 0 ? core_.in_flight_ : core_.derived_;
+        ++(borrows_slot ? borrowing_ : own_kind);
         return *timer.release();
     }
 

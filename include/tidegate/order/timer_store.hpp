@@ -17,18 +17,19 @@
 namespace tidegate::detail {
 
 /// A sorted set of times. Most keys have one timer, so the earliest needs no node.
+template <std::totally_ordered Time>
 class time_set {
 public:
     [[nodiscard]] bool empty() const noexcept { return empty_; }
-    [[nodiscard]] event_time earliest() const noexcept { return earliest_; }
+    [[nodiscard]] Time earliest() const noexcept { return earliest_; }
 
-    bool insert(event_time time) {
+    bool insert(Time time) {
         if (std::exchange(empty_, false)) {
             earliest_ = time;
             return true;
         }
         if (time == earliest_) return false;
-        if (!rest_) rest_ = std::make_unique<std::set<event_time>>();
+        if (!rest_) rest_ = std::make_unique<std::set<Time>>();
         const std::size_t before = rest_->size();
         if (time > earliest_) {
             rest_->insert(rest_->end(), time);
@@ -39,7 +40,7 @@ public:
         return rest_->size() != before;
     }
 
-    bool erase(event_time time) noexcept {
+    bool erase(Time time) noexcept {
         if (empty_) return false;
         if (time != earliest_) {
             if (!rest_ || rest_->erase(time) == 0) return false;
@@ -53,23 +54,23 @@ public:
         return true;
     }
 
-    template <std::invocable<event_time> Visit>
+    template <std::invocable<Time> Visit>
     void for_each(Visit visit) const {
         if (!empty_) visit(earliest_);
         if (!rest_) return;
-        for (const event_time time : *rest_) visit(time);
+        for (const Time time : *rest_) visit(time);
     }
 
 private:
-    event_time earliest_ = 0;
-    std::unique_ptr<std::set<event_time>> rest_;
+    Time earliest_ = 0;
+    std::unique_ptr<std::set<Time>> rest_;
     bool empty_ = true;
 };
 
 struct key_timers {
     static constexpr std::size_t unlisted = ~std::size_t{0};
 
-    [[no_unique_address]] time_set times;
+    [[no_unique_address]] time_set<event_time> times;
     bool is_held = false;          // the key has work, whose lane points here
     std::size_t place = unlisted;  // in the heap
 };
