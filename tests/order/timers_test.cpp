@@ -236,6 +236,8 @@ TEST_CASE_METHOD(timed_stage, "timers refuse calls that would lose or miss some"
     runner->on_non_record(serial, body([](context& action) { action.set_timer(1); }));
     CHECK(drained() == errc::no_state);
 
+    CHECK_THROWS_WITH(runner->on_timer([](context&, event_time) {}), Contains("already"));
+
     timed_runner without_handler{main};
     CHECK_THROWS_WITH(without_handler.restore_timer(1, 1), Contains("on_timer"));
 }
