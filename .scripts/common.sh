@@ -104,7 +104,10 @@ need_to_build() { need g++ cmake ninja-build "$@"; }
 # shellcheck disable=SC2034  # for the scripts that source this file
 mapfile -t example_packages < <(grep -o '^[a-z0-9][^[:space:]]*' "$root/examples/packages.txt")
 # shellcheck disable=SC2034  # likewise
-test_packages=("${example_packages[@]}" catch2 clang-16 git libcpp-httplib-dev pkg-config python3)
+test_packages=("${example_packages[@]}" catch2 clang-16 git libcpp-httplib-dev lld-16 pkg-config
+    python3 redis-server relacy-dev)
+# shellcheck disable=SC2034  # likewise
+bench_packages=(libbenchmark-dev libboost-dev libconcurrentqueue-dev libhiredis-dev libxxhash-dev)
 
 # from_conda PREFIX FILE ARGUMENT...: makes the environment PREFIX, unless it has FILE already.
 from_conda() {

@@ -10,7 +10,7 @@ target_link_libraries(bench_support INTERFACE tidegate_dev benchmark::benchmark)
 
 file(GLOB sources CONFIGURE_DEPENDS */*_bench.cpp)
 add_library(bench_workloads OBJECT support/main.cpp ${sources})
-target_link_libraries(bench_workloads PUBLIC bench_support)
+target_link_libraries(bench_workloads PUBLIC bench_support tidegate::redis)
 
 # The same code twice: one is timed on the default allocator, and the other counts allocations.
 add_executable(tidegate_bench)

@@ -19,6 +19,10 @@ class Workload(NamedTuple):
     copies: Copy | None = None
 
 
+def channel_state_in_flink(size: int) -> tuple[str, ...]:
+    return tuple(f"ChannelStateBench {size} {memory}" for memory in ("heap", "offheap"))
+
+
 WORKLOADS = [
     Workload("F1", "folly", 5),
     Workload("F2", "folly", 12),
@@ -33,6 +37,21 @@ WORKLOADS = [
     Workload("E2/same", "flink", 4, ("KeyedBench same direct", "KeyedBench same syncpoint")),
     Workload("E2/other", "flink", 7, ("KeyedBench other direct", "KeyedBench other syncpoint")),
     Workload("L1", "blocking", 500),
+    Workload("L2", "blocking", 20),
+    Workload("Q1/1", "folly", 0),
+    Workload("Q1/2", "folly", 0),
+    Workload("Q1/5", "folly", 2),
+    Workload("Q1/5", "mutex", 5),
+    Workload("Q1/5", "moodycamel", 0),
+    Workload("Q1/5", "boost", 0),
+    Workload("Q1/5/small", "folly", 0),
+    Workload("C1/64", "flink", 15, channel_state_in_flink(64)),
+    Workload("C1/32768", "flink", 1.3, channel_state_in_flink(32768)),
+    Workload("C1/32768", "writev", 0.8),
+    Workload("R1", "blocking", 20),
+    Workload("P1", "small", 0.1),
+    Workload("X1", "no checkpoints", 0.9),
+    Workload("X2", "aligned", 10),
     Workload("S1", "s5cmd", 3, copies=Copy(("small",), "down")),
     Workload("S1/cpu", "s5cmd", 5, copies=Copy(("small",), "down", cpu_time=True)),
     Workload("S1/stream", "s5cmd", 0, copies=Copy(("small",), "down", "stream")),

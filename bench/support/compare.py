@@ -102,15 +102,23 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def run_again_with(server: str) -> None:
+    """Replaces this process by one that has a private server, unless it has that already."""
+    if (mark := f"TIDEGATE_HAS_{server.upper()}") not in os.environ:
+        os.environ[mark] = "1"
+        script = Path(__file__).parents[2] / f".scripts/with_{server}"
+        os.execv(script, [script, sys.executable, *sys.argv])
+
+
 def main() -> None:
     arguments = parse_arguments()
     chosen = list(dict.fromkeys(workload for found in arguments.ids for workload in found))
     workloads = chosen or WORKLOADS
 
-    if any(w.peer == "s5cmd" for w in workloads) and "TIDEGATE_HAS_MINIO" not in os.environ:
-        os.environ["TIDEGATE_HAS_MINIO"] = "1"
-        with_minio = Path(__file__).parents[2] / ".scripts/with_minio"
-        os.execv(with_minio, [with_minio, sys.executable, *sys.argv])
+    if any(workload.peer == "s5cmd" for workload in workloads):
+        run_again_with("minio")
+    if any(workload.id == "L2" for workload in workloads):
+        run_again_with("redis")
 
     # Everything is built before anything is timed.
     for subject in ["tidegate", *sorted({"folly", "flink"} & {w.peer for w in workloads})]:
