@@ -2,7 +2,6 @@
 // store on another thread. Rows of different windows overlap their trips to the store; rows of one
 // window keep their order; and a window is printed only when every row before its watermark is in.
 #include <chrono>
-#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -20,30 +19,13 @@
 
 #include "support/options.hpp"
 #include "support/row_reader.hpp"
+#include "support/window.hpp"
 #include "support/window_writer.hpp"
 
 namespace {
 
-struct window_id {
-    std::int64_t start;
-    std::string key;
-
-    auto operator<=>(const window_id&) const = default;
-};
-
-struct window_state {
-    std::uint64_t count = 0;
-    double sum = 0;
-    std::optional<double> last;
-
-    void add(std::optional<double> value) {
-        ++count;
-        if (!value) return;
-        sum += *value;
-        last = value;
-    }
-};
-
+using support::window_id;
+using support::window_state;
 using windows = std::map<window_id, window_state>;
 
 /// Stands in for a remote store: its data lives on a thread of its own, and it is served in
@@ -137,7 +119,7 @@ public:
         const auto fed = tidegate::result<void>::of([this] { feed(); });
         main_.run_until(runner_.drain());
         fed.value();
-        output_.finish(counts_);
+        output_.finish(progress_.counts);
     }
 
 private:
@@ -155,15 +137,10 @@ private:
     }
 
     void on_row(support::row row) {
-        ++counts_.rows;
-        if (!row.time_ms) {
-            ++counts_.untimed;
-        } else if (const std::int64_t start = window_of(*row.time_ms); start < closed_before_) {
-            ++counts_.late;
-        } else {
-            add({start, std::move(row.key)}, row.value);
-            on_watermark(window_of(*row.time_ms - options_.lateness.count()));
-        }
+        const auto start = progress_.admit(row.time_ms, options_.window, options_.lateness);
+        if (!start) return;
+        add({*start, std::move(row.key)}, row.value);
+        on_watermark(progress_.closed_before);
     }
 
     /// The window is the key, so nothing comes between this read and its write.
@@ -196,16 +173,10 @@ private:
         output_.flush();
     }
 
-    /// Rounds down, for times before 1970 too.
-    [[nodiscard]] std::int64_t window_of(std::int64_t time) const {
-        const std::int64_t length = options_.window.count();
-        return time - (time % length + length) % length;
-    }
-
     support::window_options options_;
     support::row_reader input_{options_.input, options_.columns};
     support::window_writer output_;
-    support::row_counts counts_;
+    support::stream_progress progress_;
     std::int64_t closed_before_ = std::numeric_limits<std::int64_t>::min();
 
     tidegate::mailbox main_;

@@ -91,6 +91,10 @@ void command_line::add_text(const flag& spec, std::string& target) {
     add(spec, [&target](const std::string& text) { target = text; });
 }
 
+void command_line::add_switch(const flag& spec, bool& target) {
+    app_->add_flag(spec.name, target, spec.help);
+}
+
 void command_line::add_count(const flag& spec, std::size_t& target) {
     add(spec, [&target](const std::string& text) { target = parse_count(text); });
 }

@@ -36,6 +36,8 @@ public:
     /// `read` takes the flag's text, or throws std::invalid_argument to say what is wrong with it.
     void add(const flag& spec, std::function<void(const std::string&)> read);
     void add_text(const flag& spec, std::string& target);
+    /// Takes no value.
+    void add_switch(const flag& spec, bool& target);
     /// A whole number, at least 1.
     void add_count(const flag& spec, std::size_t& target);
     /// A whole number and a unit: ms, s, m, h or d.

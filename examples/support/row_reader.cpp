@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <optional>
 #include <stdexcept>
@@ -10,6 +11,8 @@
 #include <utility>
 
 #include <fmt/core.h>
+
+#include <tidegate/files/checksum.hpp>
 
 #include "support/cells.hpp"
 #include "support/csv_splitter.hpp"
@@ -95,14 +98,16 @@ private:
 
 class row_reader::pipeline {
 public:
-    pipeline(const std::string& path, column_names columns)
-        : file_(path), finder_(std::move(columns)) {}
+    pipeline(const std::string& path, column_names columns, bookmarks kept)
+        : file_(path), finder_(std::move(columns)), marking_(kept == bookmarks::on) {
+        XXH3_64bits_reset(&hash_);
+    }
 
-    std::vector<row> read_some(const std::stop_token& stop) {
+    std::vector<row> read_some(const std::stop_token& stop, std::size_t most) {
         std::vector<row> rows;
         rows.reserve(expected_rows_);
         try {
-            while (rows.empty() && !ended_) read_chunk(stop, rows);
+            if (!ended_) read_rows(stop, most, rows);
         } catch (...) {
             failure_ = std::current_exception();
             ended_ = true;
@@ -112,40 +117,96 @@ public:
         return rows;
     }
 
-private:
-    void read_chunk(const std::stop_token& stop, std::vector<row>& rows) {
-        const std::string_view bytes = file_.read(stop);
-        lines_.load(decoder_.decode(bytes));
-        while (const auto piece = lines_.next()) {
-            if (body_) {
-                body_->push(*piece, rows);
-            } else if (auto header = finder_.push(*piece)) {
-                body_.emplace(std::move(*header));
-            }
+    void read_header(const std::stop_token& stop) {
+        while (!body_) {
+            const auto piece = wait_for_piece(stop);
+            auto header = piece ? finder_.push(*piece) : finder_.finish();
+            if (header) body_.emplace(std::move(*header));
         }
-        if (!bytes.empty()) return;
-        if (!body_) body_.emplace(finder_.finish());
+    }
+
+    bool skip_to(const bookmark& place, const std::stop_token& stop) {
+        if (place == bookmark{}) return true;
+        read_header(stop);
+        while (bytes_ < place.bytes && wait_for_piece(stop)) {
+        }
+        mark();
+        return mark_ == place;
+    }
+
+    [[nodiscard]] const bookmark& position() const { return mark_; }
+
+private:
+    void read_rows(const std::stop_token& stop, std::size_t most, std::vector<row>& rows) {
+        read_header(stop);
+        while (const auto piece = rows.empty() ? wait_for_piece(stop) : next_piece()) {
+            const std::size_t before = rows.size();
+            body_->push(*piece, rows);
+            if (rows.size() == before) continue;
+            mark();
+            if (rows.size() >= most) return;
+        }
+        if (!rows.empty()) return;
         body_->finish(rows);
+        mark();
         ended_ = true;
     }
 
+    /// None once the chunk is used up.
+    std::optional<line_piece> next_piece() {
+        const auto piece = lines_.next();
+        if (piece && marking_) {
+            XXH3_64bits_update(&hash_, piece->text.data(), piece->text.size());
+            bytes_ += piece->text.size();
+        }
+        return piece;
+    }
+
+    /// None at the end of the input.
+    std::optional<line_piece> wait_for_piece(const std::stop_token& stop) {
+        while (true) {
+            if (const auto piece = next_piece(); piece || drained_) return piece;
+            const std::string_view bytes = file_.read(stop);
+            lines_.load(decoder_.decode(bytes));
+            drained_ = bytes.empty();
+        }
+    }
+
+    void mark() {
+        if (marking_) mark_ = {bytes_, XXH3_64bits_digest(&hash_)};
+    }
+
+    XXH3_state_t hash_{};  // of the first `bytes_` of the text
+    std::uint64_t bytes_ = 0;
+    bookmark mark_;
     input_file file_;
     text_decoder decoder_;
     line_cutter lines_;
     header_finder finder_;
     std::optional<table_body> body_;
     std::size_t expected_rows_ = 0;  // a guess at the next chunk, from the last one
+    bool marking_;
+    bool drained_ = false;  // the file has no more bytes
     bool ended_ = false;
     std::exception_ptr failure_;
 };
 
-row_reader::row_reader(const std::string& path, column_names columns)
-    : pipeline_(std::make_unique<pipeline>(path, std::move(columns))) {}
+row_reader::row_reader(const std::string& path, column_names columns, bookmarks kept)
+    : pipeline_(std::make_unique<pipeline>(path, std::move(columns), kept)) {}
 
+row_reader::row_reader(row_reader&&) noexcept = default;
 row_reader::~row_reader() = default;
 
-std::vector<row> row_reader::read_some(const std::stop_token& stop) {
-    return pipeline_->read_some(stop);
+void row_reader::read_header(const std::stop_token& stop) { pipeline_->read_header(stop); }
+
+std::vector<row> row_reader::read_some(const std::stop_token& stop, std::size_t most) {
+    return pipeline_->read_some(stop, most);
+}
+
+bookmark row_reader::position() const { return pipeline_->position(); }
+
+bool row_reader::skip_to(const bookmark& place, const std::stop_token& stop) {
+    return pipeline_->skip_to(place, stop);
 }
 
 }  // namespace support

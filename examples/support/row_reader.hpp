@@ -1,14 +1,28 @@
 // Reads keyed, timed values from a CSV file or stream, a chunk at a time.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "support/row.hpp"
 
 namespace support {
+
+/// A place between two rows: the size and the hash of the text before it.
+struct bookmark {
+    std::uint64_t bytes = 0;
+    std::uint64_t digest = 0;
+
+    static auto fields(auto& self) { return std::tie(self.bytes, self.digest); }
+    friend bool operator==(const bookmark&, const bookmark&) = default;
+};
+
+enum class bookmarks { off, on };
 
 /// Takes files as people save them, and refuses what it could misread; docs/windowed-sum.md has
 /// the forms and the limits. Its memory does not grow with the input.
@@ -17,17 +31,28 @@ namespace support {
 class row_reader {
 public:
     /// Opens a path, or stdin for "-", and reads nothing yet. Throws std::system_error.
-    row_reader(const std::string& path, column_names columns);
-    row_reader(const row_reader&) = delete;
-    row_reader& operator=(const row_reader&) = delete;
+    row_reader(const std::string& path, column_names columns, bookmarks kept = bookmarks::off);
+    row_reader(row_reader&&) noexcept;
     ~row_reader();
 
-    /// Blocks until there is a whole row, and returns all that have arrived; none means the end.
+    /// Blocks until the columns are found, or throws. The other calls do this if it is not done.
+    void read_header(const std::stop_token& stop = {});
+
+    /// Blocks until there is a whole row, and returns those that have arrived, up to `most`.
+    /// None means the end.
     ///
     /// Bad input throws std::runtime_error with the line, the column and the text, but only once
     /// every row before it has been returned. A stop request ends the wait for a quiet input with
     /// std::errc::operation_canceled. After a failure, every call throws it again.
-    [[nodiscard]] std::vector<row> read_some(const std::stop_token& stop = {});
+    [[nodiscard]] std::vector<row> read_some(const std::stop_token& stop = {},
+                                             std::size_t most = SIZE_MAX);
+
+    /// With bookmarks on, the place after the last row that was returned.
+    [[nodiscard]] bookmark position() const;
+
+    /// Before any row is read, passes over those before `place` without parsing them. False if the
+    /// input is not the one that the bookmark came from.
+    [[nodiscard]] bool skip_to(const bookmark& place, const std::stop_token& stop = {});
 
 private:
     class pipeline;

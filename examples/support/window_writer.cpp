@@ -11,25 +11,36 @@
 namespace support {
 namespace {
 
-constexpr std::string_view header = "window_start,key,count,sum,last\n";
-
 [[noreturn]] void fail_to_write() {
     throw std::system_error(errno, std::generic_category(), "cannot write the output");
 }
 
 }  // namespace
 
-void window_writer::write(std::int64_t start_ms, std::string_view key, std::uint64_t count,
-                          double sum, std::optional<double> last) {
+std::string_view window_lines::operator()(std::int64_t start_ms, std::string_view key,
+                                          std::uint64_t count, double sum,
+                                          std::optional<double> last) {
     if (start_ms_ != start_ms) {
         start_text_ = format_time(start_ms);
         start_ms_ = start_ms;
     }
-    if (windows_++ == 0) put(header);
     fmt::memory_buffer line;
     fmt::format_to(fmt::appender{line}, FMT_COMPILE("{},{},{},{},{}\n"), start_text_,
                    format_text(key), count, format_number(sum), last ? format_number(*last) : "");
-    put({line.data(), line.size()});
+    return line_.assign(line.data(), line.size());
+}
+
+void print_summary(const row_counts& counts, std::uint64_t windows, std::FILE* to) {
+    fmt::print(to, "rows={} late={} untimed={} windows={}\n", counts.rows, counts.late,
+               counts.untimed, windows);
+    if (std::fflush(to) != 0) fail_to_write();
+}
+
+void window_writer::write(std::int64_t start_ms, std::string_view key, std::uint64_t count,
+                          double sum, std::optional<double> last) {
+    const std::string_view line = line_of_(start_ms, key, count, sum, last);
+    if (windows_++ == 0) put(window_header);
+    put(line);
 }
 
 void window_writer::flush() {
@@ -38,11 +49,9 @@ void window_writer::flush() {
 }
 
 void window_writer::finish(const row_counts& counts) {
-    if (windows_ == 0) put(header);
+    if (windows_ == 0) put(window_header);
     flush();
-    fmt::print(summary_, "rows={} late={} untimed={} windows={}\n", counts.rows, counts.late,
-               counts.untimed, windows_);
-    if (std::fflush(summary_) != 0) fail_to_write();
+    print_summary(counts, windows_, summary_);
 }
 
 void window_writer::put(std::string_view text) {

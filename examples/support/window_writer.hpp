@@ -7,13 +7,27 @@
 #include <string>
 #include <string_view>
 
+#include "support/window.hpp"
+
 namespace support {
 
-struct row_counts {
-    std::uint64_t rows = 0;  ///< all of them, the late and the untimed included
-    std::uint64_t late = 0;
-    std::uint64_t untimed = 0;
+inline constexpr std::string_view window_header = "window_start,key,count,sum,last\n";
+
+/// Makes the line of a window. Windows come in runs with one start, which it formats once.
+class window_lines {
+public:
+    /// Valid until the next call.
+    std::string_view operator()(std::int64_t start_ms, std::string_view key, std::uint64_t count,
+                                double sum, std::optional<double> last);
+
+private:
+    std::optional<std::int64_t> start_ms_;
+    std::string start_text_;
+    std::string line_;
 };
+
+/// Prints `rows= late= untimed= windows=`. Throws std::system_error if that fails.
+void print_summary(const row_counts& counts, std::uint64_t windows, std::FILE* to = stderr);
 
 /// The header goes out with the first window, so a run that fails before then prints nothing.
 /// Every call throws std::system_error if a write fails.
@@ -31,7 +45,7 @@ public:
     /// Sends on what is buffered. With nothing buffered, it costs nothing.
     void flush();
 
-    /// Prints the header if no window did, flushes, and prints `rows= late= untimed= windows=`.
+    /// Prints the header if no window did, flushes, and prints the summary.
     void finish(const row_counts& counts);
 
 private:
@@ -41,9 +55,7 @@ private:
     std::FILE* summary_;
     std::uint64_t windows_ = 0;
     bool unflushed_ = false;
-    // Windows come in runs with one start, which is formatted once.
-    std::optional<std::int64_t> start_ms_;
-    std::string start_text_;
+    window_lines line_of_;
 };
 
 }  // namespace support

@@ -141,6 +141,8 @@ TEST_CASE("a writer that is overtaken at any step is fenced out and harms nothin
         REQUIRE((outcome == errc::fenced || (!outcome && rival->found.checkpoint->id == 3)));
         REQUIRE(test::code_of(old.store.publish({.id = 4})) == errc::fenced);
         REQUIRE(test::code_of(old.store.sweep()) == errc::fenced);
+        REQUIRE(test::code_thrown_by(old.store.writer_check()) == errc::fenced);
+        REQUIRE(!test::code_thrown_by(rival->store.writer_check()));
         REQUIRE(rival->store.latest().get().damaged.empty());
         rival->store.publish(*in_progress).get();
         REQUIRE(writer(files).resumed() == 20);

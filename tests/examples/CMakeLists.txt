@@ -6,9 +6,22 @@ target_link_libraries(example_support_tests PRIVATE example_support)
 
 # The reference needs the ISO 8601 parser of Python 3.11.
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
-tidegate_add_check(windowed_sum
-    "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/windowed_sum_test.py"
-    $<TARGET_FILE:windowed_sum> $<TARGET_FILE:sample_stream>)
-tidegate_add_minio_check(copy_files
-    "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/copy_files_test.py"
-    $<TARGET_FILE:copy_files>)
+
+# Sets `command` to what runs NAME_test.py on the example NAME.
+macro(script_for name)
+    set(command "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py"
+        $<TARGET_FILE:${name}>)
+endmacro()
+
+script_for(windowed_sum)
+tidegate_add_check(examples/windowed_sum ${command} $<TARGET_FILE:sample_stream>)
+foreach(name channel_state job_dispatcher)
+    script_for(${name})
+    tidegate_add_check(examples/${name} ${command})
+endforeach()
+foreach(name copy_files shuffle_job)
+    script_for(${name})
+    tidegate_add_minio_check(examples/${name} ${command})
+endforeach()
+script_for(exactly_once)
+tidegate_add_minio_check(examples/exactly_once "${PROJECT_SOURCE_DIR}/.scripts/with_redis" ${command})

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <concepts>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <stop_token>
@@ -66,6 +67,15 @@ public:
     /// only while no checkpoint is being written.
     future<void> sweep() {
         return call([](detail::manifest_log& log) { log.sweep(); });
+    }
+
+    /// A function that throws `errc::fenced` once another writer has taken over. It blocks, on any
+    /// thread. A back end asks it before it changes state that lives outside the store.
+    [[nodiscard]] std::function<void()> writer_check() const {
+        return [state = shared_] {
+            const std::lock_guard lock(state->mutex);
+            state->log.check_claim();
+        };
     }
 
     /// Later calls fail with `errc::closed`.

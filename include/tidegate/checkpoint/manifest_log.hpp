@@ -101,6 +101,19 @@ public:
         clean_up(leftovers::all);
     }
 
+    void check_claim() {
+        if (writer_ == 0) raise(errc::no_state, "checkpoint_store: call take_over() first");
+        directory_.list();
+        const std::uint64_t number = directory_.newest();
+        if (number < writer_) {
+            raise(errc::damaged, "the manifests in '" + directory_.root() + "' have been removed");
+        }
+        if (const summary* newest = summary_at(number); !newest || newest->writer != writer_) {
+            raise(errc::fenced, "another writer has taken over '" + directory_.root() + "' with '" +
+                                    directory_.record_path(number) + "'");
+        }
+    }
+
 private:
     static constexpr int attempts = 16;
 
@@ -129,19 +142,6 @@ private:
         } catch (const error& failure) {
             if (failure.code() != errc::damaged && failure.code() != errc::not_found) throw;
             return nullptr;
-        }
-    }
-
-    void check_claim() {
-        if (writer_ == 0) raise(errc::no_state, "checkpoint_store: call take_over() first");
-        directory_.list();
-        const std::uint64_t number = directory_.newest();
-        if (number < writer_) {
-            raise(errc::damaged, "the manifests in '" + directory_.root() + "' have been removed");
-        }
-        if (const summary* newest = summary_at(number); !newest || newest->writer != writer_) {
-            raise(errc::fenced, "another writer has taken over '" + directory_.root() + "' with '" +
-                                    directory_.record_path(number) + "'");
         }
     }
 

@@ -1,0 +1,106 @@
+#include "exactly_once/arguments.hpp"
+
+#include <chrono>
+#include <filesystem>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include <tidegate/adapters/redis.hpp>
+#include <tidegate/adapters/rocksdb.hpp>
+#include <tidegate/checkpoint/memory_backend.hpp>
+#include <tidegate/files/checksum.hpp>
+
+#include "exactly_once/slow_backend.hpp"
+#include "support/input_file.hpp"
+
+namespace exactly_once {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr bool required = true;
+
+std::string fingerprint_of(const std::string& path) {
+    support::input_file file(path);
+    XXH3_state_t hash{};
+    XXH3_64bits_reset(&hash);
+    std::size_t size = 0;
+    for (auto bytes = file.read({}); !bytes.empty(); bytes = file.read({})) {
+        XXH3_64bits_update(&hash, bytes.data(), bytes.size());
+        size += bytes.size();
+    }
+    return std::to_string(size) + " bytes with hash " + std::to_string(XXH3_64bits_digest(&hash));
+}
+
+/// The same for every spelling of the directory.
+std::string job_name_of(std::string directory) {
+    if (tidegate::is_local_path(directory)) {
+        directory = std::filesystem::weakly_canonical(std::filesystem::absolute(directory));
+    }
+    return directory.erase(directory.find_last_not_of('/') + 1);
+}
+
+tidegate::any_state_backend backend_of(const arguments& given, const tidegate::any_executor& io) {
+    if (given.state == "memory") return tidegate::memory_backend(io);
+    if (given.state == "rocksdb") return tidegate::rocksdb_backend(io);
+    return tidegate::redis_backend(
+        io, {.address = given.state, .job = job_name_of(given.checkpoint_dir)});
+}
+
+}  // namespace
+
+arguments::arguments(int argc, const char* const* argv) {
+    support::command_line flags{
+        "Counts and sums a column by key, in tumbling windows, and goes on after any crash."};
+    support::add_window_flags(flags, *this);
+    flags.add_text({"--output", "FILE", "Where the windows go, each exactly once", required},
+                   output);
+    flags.add_text({"--checkpoint-dir", "DIR", "A directory or s3://BUCKET/PREFIX", required},
+                   checkpoint_dir);
+    flags.add_duration({"--checkpoint-every", "DURATION", "Time between checkpoints (200ms)"},
+                       checkpoint_every, {1ms, 365 * 24h});
+    flags.add_count({"--subtasks", "N", "Subtasks that share the keys, at most 128 (4)"}, subtasks);
+    flags.add({"--barriers", "aligned|unaligned", "Whether barriers wait for rows (aligned)"},
+              [this](const std::string& kind) {
+                  unaligned = kind == "unaligned";
+                  if (!unaligned && kind != "aligned") {
+                      throw std::invalid_argument("is neither aligned nor unaligned");
+                  }
+              });
+    flags.add({"--state", "memory|rocksdb|redis://HOST:PORT", "Where open windows are (memory)"},
+              [this](const std::string& where) {
+                  if (where != "memory" && where != "rocksdb" && !where.starts_with("redis://")) {
+                      throw std::invalid_argument("is not memory, rocksdb or redis://HOST:PORT");
+                  }
+                  state = where;
+              });
+    flags.parse(argc, argv);
+
+    if (output == "-") throw std::invalid_argument("--output must be a file, which can be cut");
+    std::error_code missing;
+    if (std::filesystem::equivalent(input == "-" ? "/dev/stdin" : input, output, missing)) {
+        throw std::invalid_argument("--output is the input, which it would replace");
+    }
+}
+
+std::vector<tidegate::job_setting> arguments::settings() const {
+    // A pipe can be read only once, so the source checks it as far as the checkpoint had come.
+    const bool is_file = input != "-" && std::filesystem::is_regular_file(input);
+    return {{"--input", is_file ? fingerprint_of(input) : "a stream"},
+            {"--key", columns.key},
+            {"--time", columns.time},
+            {"--value", columns.value},
+            {"--window", std::to_string(window.count()) + "ms"},
+            {"--lateness", std::to_string(lateness.count()) + "ms"}};
+}
+
+tidegate::any_state_backend arguments::backend(const tidegate::any_executor& io,
+                                               tidegate::mailbox_executor timers) const {
+    if (state_latency == 0ms) return backend_of(*this, io);
+    return slow_backend{backend_of(*this, io), timers, state_latency};
+}
+
+}  // namespace exactly_once
