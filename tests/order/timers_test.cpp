@@ -198,6 +198,18 @@ TEST_CASE_METHOD(timed_stage, "a failed timer keeps its watermark from passing",
     CHECK(log == names{"1@1"});
 }
 
+TEST_CASE_METHOD(timed_stage, "a failed task's timer never joins an earlier epoch", "[timers]") {
+    runner->submit(2, slow("straggler"));
+    watermark(10);
+    runner->submit(1, body([](context& task) {
+                       task.set_timer(5);
+                       throw std::runtime_error("late");
+                   }));
+    finish("straggler");
+    CHECK_THROWS_WITH(runner->drain().get(), "late");
+    CHECK(log == names{"straggler", "w10"});
+}
+
 TEST_CASE_METHOD(timed_stage, "no timer starts after a runner is stopped", "[timers]") {
     slow_timers = true;
     set(1, {1, 2});
@@ -225,6 +237,9 @@ TEST_CASE_METHOD(timed_stage, "closing lets due timers fire and leaves the rest"
 }
 
 TEST_CASE_METHOD(timed_stage, "timers refuse calls that would lose or miss some", "[timers]") {
+    runner->restore_timer(1, 1);
+    CHECK_THROWS_WITH(runner->for_each_timer([&](int key, event_time) { set(key, {2}); }),
+                      Contains("visitor"));
     runner->submit(1, slow("record"));
     CHECK(code_thrown_by([&] { runner->restore_timer(1, 1); }) == errc::protocol_error);
     CHECK(code_thrown_by([&] { runner->restore_watermark(1); }) == errc::protocol_error);

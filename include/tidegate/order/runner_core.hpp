@@ -233,7 +233,7 @@ private:
         }
     }
 
-    /// Runs the user's code so that whatever it submits starts only afterwards.
+    /// Runs the user's code while the loop takes no step.
     void hold_still(std::invocable auto work) {
         const task_scope work_may_not_wait;
         const bool nested = std::exchange(pumping_, true);

@@ -108,7 +108,13 @@ public:
                   "timers can be listed only while no task can change them: in the action of a "
                   "serial non-record, before it starts any, or after drain()");
         }
-        core_.hold_still([&] { store_.for_each(visit); });
+        refuse_while_listing();
+        core_.hold_still([&] {
+            listing_ = true;
+            const auto listed = result<void>::of([&] { store_.for_each(visit); });
+            listing_ = false;
+            listed.value();
+        });
     }
 
     void restore_watermark(event_time time) {
@@ -146,6 +152,7 @@ public:
     /// Makes the lane of a key that has no work, for a task of `during`. If timers go before that
     /// task, the first of them holds the key and is runnable.
     lane& open_lane(Key&& key, std::uint64_t hash, const epoch& during) {
+        refuse_while_listing();
         entry* timers = store_.find(key, hash);
         job_ptr<Core> first;
         if (timers != nullptr && timers->times.earliest() <= during.tag.before) {
@@ -295,7 +302,14 @@ private:
         if (!fire_) raise(errc::no_state, "call keyed_runner::on_timer before setting a timer");
     }
 
+    void refuse_while_listing() const {
+        if (!listing_) return;
+        raise(errc::protocol_error,
+              "the visitor of for_each_timer may not submit tasks, or list or restore timers");
+    }
+
     void require_fresh() const {
+        refuse_while_listing();
         if (core_.submissions_ == 0 && core_.lanes_.size() == 0) return;
         raise(errc::protocol_error,
               "timers and the watermark can be restored only before a keyed_runner's first task or "
@@ -314,6 +328,7 @@ private:
     std::size_t report_every_ = 0;
     std::size_t firing_ = 0;
     std::size_t borrowing_ = 0;
+    bool listing_ = false;
 };
 
 }  // namespace tidegate::detail

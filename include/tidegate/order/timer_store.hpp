@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/prefetch.hpp>
 #include <tidegate/order/event_time.hpp>
 #include <tidegate/order/key_table.hpp>
 
@@ -146,11 +147,15 @@ public:
         if (hole != heap_.size()) settle(hole, last);
     }
 
+    /// No key is held, so the heap has them all, and is denser than the table.
     template <std::invocable<const Key&, event_time> Visit>
     void for_each(Visit& visit) const {
-        table_.for_each([&](const entry& each) {
+        constexpr std::size_t look_ahead = 8;
+        for (std::size_t place = 0; place < heap_.size(); ++place) {
+            if (place + look_ahead < heap_.size()) prefetch_node(heap_[place + look_ahead].key);
+            const entry& each = static_cast<const entry&>(*heap_[place].key);
             each.times.for_each([&](event_time time) { visit(each.key, time); });
-        });
+        }
     }
 
 private:
