@@ -7,7 +7,6 @@
 #include <functional>
 #include <limits>
 #include <memory>
-#include <numeric>
 #include <optional>
 #include <string>
 #include <utility>
@@ -19,9 +18,9 @@
 
 namespace tidegate::detail {
 
-/// The values, or the failure that the others follow from.
+/// The failure that the others follow from, or null.
 template <payload T>
-auto first_cause(std::vector<result<T>>& outcomes) {
+std::exception_ptr first_cause(const std::vector<result<T>>& outcomes) {
     std::exception_ptr cause;
     for (const result<T>& each : outcomes) {
         if (!each && (!cause || error_code_of(cause) == errc::peer_failed)) cause = each.failure();
@@ -144,7 +143,7 @@ private:
 
     lazy<void> start_subtasks(restored_work work, std::string directory) {
         snapshot_location where{environment_.files, std::move(directory), environment_.copiers,
-                                stream_->stop.get_token()};
+                                stream_->stop.get_token(), store_.writer_check()};
         std::vector<any_state_backend> backends;
         for (std::size_t index = 0; index < options_.subtasks; ++index) {
             backends.push_back(environment_.make_backend ? environment_.make_backend()
