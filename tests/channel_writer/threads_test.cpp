@@ -3,6 +3,8 @@
 #include <array>
 #include <atomic>
 #include <barrier>
+#include <deque>
+#include <functional>
 #include <latch>
 #include <random>
 #include <string>
@@ -11,6 +13,7 @@
 
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 #include "workshop.hpp"
 
 namespace {
@@ -85,7 +88,7 @@ TEST_CASE("an abort frees a waiting add and fails the result while the disk hang
         hanging.wait();
         writer.abort(1);
         adder.join();
-        CHECK(test::code_of(std::move(result)) == errc::cancelled);
+        CHECK(test::code_of(test::take(result)) == errc::cancelled);
         resume.count_down();
     }
     CHECK((pool.out() == 0 && files.list("").empty()));
@@ -104,8 +107,14 @@ TEST_CASE("an add does not wait for room behind a future that its caller is to s
         writer.add_output(1, {0, i % 2}, pool.lend(std::to_string(i)));
     late.set_value(pool.lend_all({"first"}));
     test::finish(writer, 1);
-    CHECK(test::contents(std::move(result).get()) == "out0:first024 out1:135");
+    CHECK(test::contents(test::take(result).get()) == "out0:first024 out1:135");
 }
+
+struct findings {
+    std::vector<channel_state> states;
+    std::size_t failed = 0;
+    std::size_t wrong = 0;
+};
 
 /// One thread that is a subtask, then leaves and is another, and so on.
 class restless_subtask {
@@ -114,15 +123,35 @@ public:
                      pool_executor network)
         : random_(seed), factory_(factory), pool_(pool), network_(network) {}
 
-    void join() {
-        if (has_left_) writer_ = factory_.join();
-        has_left_ = false;
+    void run(std::barrier<>& round) {
+        for (checkpoint_id id = 0; id < 64; ++id) {
+            if (id % 8 == 0) leave();  // or the groups would dwindle to one
+            if (std::exchange(has_left_, false)) writer_ = factory_.join();
+            if (id % 5 != 4) round.arrive_and_wait();  // now and then some run ahead
+            take_part(id);
+        }
+        leave();
     }
 
+    void collect(findings& found) {
+        for (auto& [pending, input, output] : attempts_) {
+            try {
+                found.states.push_back(std::move(pending).get());
+            } catch (const error&) {
+                ++found.failed;
+                continue;
+            }
+            std::string expected = input.empty() ? "" : "in0:" + input;
+            if (!output.empty()) expected += (input.empty() ? "out0:" : " out0:") + output;
+            if (test::contents(found.states.back()) != expected) ++found.wrong;
+        }
+    }
+
+private:
     void take_part(checkpoint_id id) {
         if (one_in(40)) return leave();
         if (one_in(60)) writer_.abort(id);
-        attempt& own = attempts.emplace_back(writer_.start(id));
+        attempt& own = attempts_.emplace_back(writer_.start(id));
         for (auto left = random_() % 12; left > 0; --left) add(id, own);
         if (one_in(40)) writer_.abort(id);
         if (one_in(40)) return leave();
@@ -140,14 +169,11 @@ public:
         std::string input, output;
     };
 
-    std::vector<attempt> attempts;
-
     void leave() {
         one_in(3) ? writer_.cancel() : writer_.close();
         has_left_ = true;
     }
 
-private:
     bool one_in(unsigned n) { return random_() % n == 0; }
 
     void add(checkpoint_id id, attempt& own) {
@@ -169,6 +195,7 @@ private:
     pool_executor network_;
     channel_state_writer writer_;
     bool has_left_ = true;
+    std::vector<attempt> attempts_;
 };
 
 TEST_CASE("every result settles and every buffer comes back once, whatever happens", "[writer]") {
@@ -184,9 +211,7 @@ TEST_CASE("every result settles and every buffer comes back once, whatever happe
         if (writes && ++steps % 41 == 0) throw error(errc::io_error);
     });
 
-    std::vector<channel_state> states;
-    std::size_t failed = 0;
-    std::size_t wrong = 0;
+    findings found;
     {
         const thread_pool io{2};
         const thread_pool network{1};
@@ -196,44 +221,23 @@ TEST_CASE("every result settles and every buffer comes back once, whatever happe
                                        .max_queued_bytes = seed % 2 == 0 ? 10'000U : 1'000'000U,
                                        .ring_size = seed});
         constexpr unsigned count = 6;
-        std::vector<restless_subtask> subtasks;
+        std::deque<restless_subtask> subtasks;
         for (unsigned i = 0; i < count; ++i) {
             subtasks.emplace_back(seed * count + i, factory, pool, network.get_executor());
         }
         std::barrier round(count);
-        const auto run = [&](restless_subtask& subtask) {
-            for (checkpoint_id id = 0; id < 64; ++id) {
-                if (id % 8 == 0) subtask.leave();  // or the groups would dwindle to one
-                subtask.join();
-                if (id % 5 != 4) round.arrive_and_wait();  // now and then some run ahead
-                subtask.take_part(id);
-            }
-            subtask.leave();
-        };
-        {
-            std::vector<std::jthread> threads;
-            for (restless_subtask& each : subtasks) threads.emplace_back(run, std::ref(each));
+        std::array<std::jthread, count> threads;
+        for (unsigned i = 0; i < count; ++i) {
+            threads.at(i) = std::jthread(&restless_subtask::run, &subtasks[i], std::ref(round));
         }
-        for (restless_subtask& subtask : subtasks) {
-            for (auto& [pending, input, output] : subtask.attempts) {
-                try {
-                    states.push_back(std::move(pending).get());
-                } catch (const error&) {
-                    ++failed;
-                    continue;
-                }
-                const std::string expected = (input.empty() ? "" : "in0:" + input) +
-                                             (input.empty() || output.empty() ? "" : " ") +
-                                             (output.empty() ? "" : "out0:" + output);
-                if (test::contents(states.back()) != expected) ++wrong;
-            }
-        }
+        threads = {};
+        for (restless_subtask& each : subtasks) each.collect(found);
     }
-    CHECK(wrong == 0);
-    CHECK((failed > 0 && !states.empty()));
+    CHECK(found.wrong == 0);
+    CHECK((found.failed > 0 && !found.states.empty()));
     CHECK(pool.out() == 0);
     CHECK(unread.texts().empty());
-    for (const channel_state& each : states) each.discard();
+    for (const channel_state& each : found.states) each.discard();
     CHECK(files.list("").empty());
 }
 
