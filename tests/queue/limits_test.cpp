@@ -150,6 +150,17 @@ TEST_CASE("close lets the rest finish and does not wait for a future", "[queue]"
     CHECK(alive == 0);
 }
 
+TEST_CASE("a close right after a push does not give up a future that was ready", "[queue]") {
+    fixture<> f;
+    tidegate::request_queue<request> queue({}, [&] {
+        queue.close();
+        queue.flush(f.take, f.note_left);
+    });
+    auto subtask = queue.join();
+    subtask.push_when(tidegate::make_ready_future(numbered(1)), &or_negative);
+    CHECK(f.log == "a1 a.");
+}
+
 TEST_CASE("cancel destroys each request once, from outside or inside a handler", "[queue]") {
     const bool from_handler = GENERATE(false, true);
     fixture f({.capacity = 2});

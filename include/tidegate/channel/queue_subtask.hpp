@@ -137,13 +137,14 @@ private:
         using entry = detail::future_entry<Request, value, std::decay_t<Make>>;
         (void)data.is_ready();  // throws for an empty future, before anything is queued
         typename detail::arrival<value>::ref landing(new detail::arrival<value>);
-        const bool accepted = through_gate([&](lane& own) {
+        return through_gate([&](lane& own) {
             if (needs_room && !own.has_room_for_future()) return false;
-            own.push_beside(std::make_unique<entry>(*landing, std::forward<Make>(make)));
+            auto added = std::make_unique<entry>(*landing, std::forward<Make>(make));
+            // Inside the gate, or a close could find a ready future still pending and give it up.
+            deliver_to<value>(std::move(landing), std::forward<Future>(data));
+            own.push_beside(std::move(added));
             return true;
         });
-        if (accepted) deliver_to<value>(std::move(landing), std::forward<Future>(data));
-        return accepted;
     }
 
     /// Calls `push` as the lane's only producer.
