@@ -17,8 +17,6 @@ namespace tidegate::detail {
 
 enum class gate_state : unsigned { open, pushing, parked, sealed };
 
-/// `Atomic` is there for a model checker to replace.
-template <template <class> class Atomic = std::atomic>
 class queue_gate {
 public:
     /// Enters if the state is `from`, which is `open` or `parked`. Returns the state it found.
@@ -61,7 +59,7 @@ private:
         return from;
     }
 
-    Atomic<gate_state> word_{gate_state::parked};
+    std::atomic<gate_state> word_{gate_state::parked};
 };
 
 }  // namespace tidegate::detail

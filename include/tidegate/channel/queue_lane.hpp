@@ -167,7 +167,7 @@ public:
     std::atomic<std::size_t> urgent{0};  // its urgent requests that have not been handled
     bool in_use = false;                 // the consumer is inside one of its requests
     bool departure_told = false;
-    alignas(cache_gap) queue_gate<> gate;
+    alignas(cache_gap) queue_gate gate;
 
 private:
     static std::size_t between(const tally& taken, const tally& pushed) noexcept {

@@ -1,0 +1,59 @@
+// The operations whose order is stronger than any model needs, and why.
+//
+// Each is then weakened from the order that is enough, and that must fail like any other.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <string_view>
+
+namespace model {
+
+struct spare_order {
+    std::string_view file;
+    std::string_view operation;  ///< "implicit" marks `++`, `=` and conversions in the whole file.
+    std::string_view in_line;    ///< Part of the source line.
+    std::memory_order enough;
+};
+
+inline constexpr auto spare_orders = [] {
+    using enum std::memory_order;
+    return std::to_array<spare_order>({
+        // Plain publication, written with the default order.
+        {"clock.hpp", "implicit fetch_add", "", release},
+        {"clock.hpp", "load", "ticks", acquire},
+        {"inbox.hpp", "implicit fetch_add", "", release},
+        {"shared_future.hpp", "implicit store", "", release},
+        {"shared_future.hpp", "implicit load", "", acquire},
+        {"queue_gate.hpp", "load", "word_", acquire},
+
+        // The hub's mutex orders `consumer_`, and with the seal also a lane's count of urgent ones.
+        {"queue_hub.hpp", "implicit load", "", relaxed},
+        {"queue_lane.hpp", "implicit fetch_add", "", relaxed},
+        {"queue_lane.hpp", "implicit fetch_sub", "", relaxed},
+        {"queue_lane.hpp", "implicit load", "", relaxed},
+
+        // A first look, which an exchange then confirms.
+        {"queue_lane.hpp", "load", "seen = abandoned_", relaxed},
+        {"epoch_ledger.hpp", "load", "unnoticed_drop_.exchange", relaxed},
+
+        // Room is published one way. The other way, the mutex does it.
+        {"queue_room.hpp", "exchange", "(true", acquire},
+        {"queue_room.hpp", "exchange", "(false", release},
+
+        // Whatever brought the handle to a thread has also shown it the owner of that generation.
+        {"inbox.hpp", "load", "== handle", relaxed},
+        {"inbox.hpp", "load", "<= handle + 1", relaxed},
+
+        // Raised and tested by the table's own thread.
+        {"group_table.hpp", "implicit fetch_add", "", relaxed},
+
+        // These ARE needed, but Relacy cannot show it. It keeps the stores to one atomic, and all
+        // sequentially consistent operations, in the order that they ran.
+        {"epoch_ledger.hpp", "store", "fast_path_.store(nullptr)", relaxed},
+        {"epoch_ledger.hpp", "store", "fast_path_.store(target)", relaxed},
+        {"epoch_ledger.hpp", "exchange", "unnoticed_drop_", relaxed},
+    });
+}();
+
+}  // namespace model
