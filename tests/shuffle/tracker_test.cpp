@@ -9,12 +9,14 @@
 #include "shuffle/scripted_service.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/take.hpp"
 
 namespace shuffle_test {
 namespace {
 
 using test::code_of;
 using test::code_thrown_by;
+using test::take;
 using enum partition_state;
 
 const std::vector<partition_options> kept_in_5{{.keep_in = 5}};
@@ -87,7 +89,7 @@ TEST_CASE_METHOD(rig, "a partition that ends while it registers gets its notice 
 
     answer.set_value(partition_descriptor{first_try(0), 9});
     main.poll();
-    CHECK(code_of(std::move(started.outputs)) == each.code);
+    CHECK(code_of(take(started.outputs)) == each.code);
     CHECK(released(each.cause) == ids{first_try(0)});
     CHECK((releases.size() == 1 && drained.is_ready() && !tracker.holds_partitions(9)));
 }
@@ -196,7 +198,7 @@ TEST_CASE_METHOD(rig, "a release is sent until it is acknowledged, and delays no
     CHECK((tries == 5 && releases.size() == 6 && tracker.status().unacknowledged.empty()));
     future<void> ended = tracker.finish_job(job);
     if (refusals == 4) return std::move(ended).get();
-    CHECK_THROWS_WITH(std::move(ended).get(), Contains(to_string(first_try(0)) + ": no route"));
+    CHECK_THROWS_WITH(take(ended).get(), Contains(to_string(first_try(0)) + ": no route"));
 }
 
 TEST_CASE_METHOD(rig, "a release that is never answered is stopped and sent again") {
@@ -207,7 +209,7 @@ TEST_CASE_METHOD(rig, "a release that is never answered is stopped and sent agai
     run(0, 1);
     future<void> ended = tracker.abort_job(job);
     wait_out_retries();
-    CHECK((releases.size() == 2 && !code_of(std::move(ended))));
+    CHECK((releases.size() == 2 && !code_of(take(ended))));
 }
 
 TEST_CASE("releases go in bounded batches, and a holder's death ends the wait for it") {
@@ -226,7 +228,7 @@ TEST_CASE("releases go in bounded batches, and a holder's death ends the wait fo
     answer.set_exception(error(errc::io_error));
     with.main.poll();
     CHECK(with.released(release_cause::holder_lost) == ids{first_try(0, 2)});
-    CHECK_FALSE(code_of(std::move(ended)));
+    CHECK_FALSE(code_of(take(ended)));
 }
 
 TEST_CASE_METHOD(rig, "a job that succeeds promotes its persistent partitions before it ends") {
@@ -272,7 +274,7 @@ TEST_CASE_METHOD(rig, "a data set that cannot be promoted whole fails its job an
         code = errc::io_error;
     }
     wait_out_retries();
-    CHECK(code_of(std::move(ended)) == code);
+    CHECK(code_of(take(ended)) == code);
     CHECK(data_set_releases == expected);
     CHECK(tracker.status().data_sets.empty());
 }
@@ -305,7 +307,7 @@ TEST_CASE_METHOD(rig,
     on_release_data_set = [] { return refusal(); };
     future<void> failed = tracker.release_data_set(5);
     wait_out_retries();
-    CHECK(code_of(std::move(failed)) == errc::io_error);
+    CHECK(code_of(take(failed)) == errc::io_error);
     CHECK_FALSE(tracker.find_data_set(5));
 
     on_release_data_set = nullptr;
@@ -313,7 +315,7 @@ TEST_CASE_METHOD(rig,
     future<void> first = tracker.release_data_set(5);
     future<void> second = tracker.release_data_set(5);
     main.poll();
-    CHECK((!code_of(std::move(first)) && !code_of(std::move(second))));
+    CHECK((!code_of(take(first)) && !code_of(take(second))));
     CHECK((data_set_releases.size() == 1 && tracker.status().data_sets.empty()));
 }
 
@@ -354,12 +356,12 @@ TEST_CASE("a tracker and its executor can be destroyed in any order, and on any 
         std::jthread([&] { tracker.reset(); }).join();
         main->poll();
         CHECK(script.released(release_cause::unneeded) == ids{first_try(0)});
-        CHECK_FALSE(code_of(std::move(drained)));
+        CHECK_FALSE(code_of(take(drained)));
     } else {
         main.reset();
         tracker.reset();
-        CHECK(code_of(std::move(started.outputs)) == errc::executor_closed);
-        CHECK(code_of(std::move(drained)) == errc::broken_promise);
+        CHECK(code_of(take(started.outputs)) == errc::executor_closed);
+        CHECK(code_of(take(drained)) == errc::broken_promise);
     }
     script.report({first_try(0)});
 }

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/prefetch.hpp>
 #include <tidegate/shuffle/job_graph.hpp>
 #include <tidegate/shuffle/release_queue.hpp>
 #include <tidegate/shuffle/task_inputs.hpp>
@@ -152,8 +153,13 @@ public:
         const std::vector<partition_record*> held = held_.take(worker);
         into.found.lost.reserve(held.size());
         into.failed.reserve(held.size());
-        for (partition_record* record : held) lose(*record, release_cause::holder_lost, into);
+        for (std::size_t i = 0; i < held.size(); ++i) {
+            prefetch_ahead(std::span(held).subspan(i));
+            held[i]->slot = no_slot;
+            lose(*held[i], release_cause::holder_lost, into);
+        }
         for (task_entry* task : running_.take(worker)) {
+            task->slot = no_slot;
             into.failed.push_back(task);
             for (auto& record : task->outputs) lose(record, release_cause::producer_failed, into);
         }
@@ -200,6 +206,23 @@ public:
     std::size_t& count(partition_state live) { return counts_[static_cast<std::size_t>(live)]; }
 
 private:
+    /// Among millions, a worker's records are not in the cache. Each step here loads what the
+    /// next, some records later, follows a pointer from.
+    static void prefetch_ahead(std::span<partition_record* const> records) noexcept {
+        constexpr std::size_t step = 6;
+        if (records.size() > 3 * step) prefetch_whole(*records[3 * step]);
+        if (records.size() > 2 * step) prefetch_whole(*records[2 * step]->producer);
+        if (records.size() > step) {
+            prefetch_line(reinterpret_cast<std::uintptr_t>(records[step]->producer->feeds.data()));
+        }
+    }
+
+    static void prefetch_whole(const auto& object) noexcept {
+        const auto address = reinterpret_cast<std::uintptr_t>(&object);
+        for (std::size_t at = 0; at < sizeof object; at += 64) prefetch_line(address + at);
+        prefetch_line(address + sizeof object - 1);
+    }
+
     void advance(partition_record& record, partition_state next) {
         --count(record.state);
         ++count(record.state = next);

@@ -33,11 +33,10 @@ public:
         if (items.empty()) lists_.erase(found);
     }
 
+    /// Touches no item: the caller sets each `slot` to `no_slot`.
     std::vector<Item*> take(worker_id worker) noexcept {
         auto node = lists_.extract(worker);
-        if (!node) return {};
-        for (Item* item : node.mapped()) item->slot = no_slot;
-        return std::move(node.mapped());
+        return node ? std::move(node.mapped()) : std::vector<Item*>{};
     }
 
     [[nodiscard]] bool contains(worker_id worker) const { return lists_.contains(worker); }
