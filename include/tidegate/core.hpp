@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tidegate/core/allocation.hpp>
+#include <tidegate/core/buffer.hpp>
 #include <tidegate/core/bytes.hpp>
 #include <tidegate/core/checkpoint_id.hpp>
 #include <tidegate/core/clock.hpp>
