@@ -6,7 +6,9 @@ import unittest
 from pathlib import Path
 
 INCLUDE = Path(sys.argv.pop(1))
-FOLDERS = "core executor future order files channel checkpoint results shuffle adapters".split()
+FOLDERS = (
+    "core executor future order files channel checkpoint results shuffle testing adapters".split()
+)
 STANDARD_LIBRARY_ONLY = FOLDERS[: FOLDERS.index("channel")]
 HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.hpp"))
 

@@ -1,0 +1,51 @@
+// What a `seeded_scheduler` is told, and how it says that a run has gone wrong.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include <tidegate/core/clock.hpp>
+#include <tidegate/core/visibility.hpp>
+
+namespace tidegate {
+
+struct scheduler_options {
+    /// A run with more tasks than this is taken to be endless.
+    std::uint64_t max_steps = 1'000'000;
+    /// The clock moves by up to this much after each task.
+    duration longest_task = std::chrono::milliseconds(1);
+    /// The chance that it moves by up to `longest_jump` instead, as when a machine stalls.
+    double jump_chance = 0.005;
+    duration longest_jump = std::chrono::seconds(1);
+    /// Gets a line for each task, storage step and note.
+    std::function<void(std::string_view)> trace{};
+};
+
+/// Each is a chance from 0 to 1.
+struct fault_chances {
+    /// That the process dies, before each task and at each storage step.
+    double crash = 0;
+    /// That a storage step fails with `errc::io_error`.
+    double storage = 0;
+};
+
+/// Names the seed, the cause, and how to replay it. It is not a `tidegate::error`, so that a test
+/// that expects its program to fail does not mistake this for that.
+class TIDEGATE_PROCESS_WIDE seed_failure : public std::runtime_error {
+public:
+    seed_failure(std::uint64_t seed, const std::string& account)
+        : std::runtime_error("tidegate: seed " + std::to_string(seed) + ' ' + account +
+                             "; replay it with TIDEGATE_SEEDS=" + std::to_string(seed)),
+          seed_(seed) {}
+
+    [[nodiscard]] std::uint64_t seed() const noexcept { return seed_; }
+
+private:
+    std::uint64_t seed_;
+};
+
+}  // namespace tidegate
