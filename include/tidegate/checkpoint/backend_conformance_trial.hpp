@@ -150,6 +150,7 @@ public:
         checkpoint_id id, const std::function<void()>& meanwhile = [] {}) {
         record taken{{}, model};
         std::vector<future<saved_state>> saving;
+        saving.reserve(subtasks.size());
         for (const auto& each : subtasks) saving.push_back(each.snapshot(id, where));
         meanwhile();
         for (auto& each : saving) taken.saved.push_back(wait(std::move(each)));

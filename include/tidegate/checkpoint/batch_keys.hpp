@@ -29,6 +29,7 @@ class batch_keys {
 public:
     struct use {
         const state_access* first;
+        std::size_t hash;
         const state_access* last_write = nullptr;
         /// For the back end to set, at least where `first` is a read.
         std::optional<std::string_view> stored{};
@@ -43,11 +44,12 @@ public:
         for (std::size_t i = 0; i < batch.size(); ++i) {
             const state_access& access = batch[i];
             position.check(access);
-            std::size_t at = XXH3_64bits(access.key.data(), access.key.size()) >> 16U & mask;
+            const std::size_t hash = XXH3_64bits(access.key.data(), access.key.size()) >> 16U;
+            std::size_t at = hash & mask;
             while (index[at] != nullptr && !same_key(*index[at]->first, access)) {
                 at = (at + 1) & mask;
             }
-            if (index[at] == nullptr) index[at] = &uses_.emplace_back(use{&access});
+            if (index[at] == nullptr) index[at] = &uses_.emplace_back(use{&access, hash});
             if (access.writes) index[at]->last_write = &access;
             writes_ |= access.writes;
             sources_[i] = {index[at], index[at]->last_write};

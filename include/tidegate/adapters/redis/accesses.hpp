@@ -9,8 +9,10 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <tidegate/adapters/redis/job_keys.hpp>
+#include <tidegate/adapters/redis/recent_reads.hpp>
 #include <tidegate/checkpoint/batch_keys.hpp>
 
 namespace tidegate::detail::redis {
@@ -23,10 +25,10 @@ inline std::string_view without_stamp(std::string_view stored, const job_keys& k
     keys.lost("a value in '" + keys.values + "' has no stamp");
 }
 
-/// `stored` is what the server has for each of `uses`.
+/// `stored` is what the server has for each of `uses`, or empty where it has nothing.
 inline commands changes_for(const job_keys& keys, checkpoint_id after,
                             std::span<const batch_keys::use> uses,
-                            std::span<redisReply* const> stored) {
+                            std::span<const std::string_view> stored) {
     const std::string stamp = encode(after);
     const std::string undo = keys.undo(after);
     const bool logs = after != 0;  // going back to 0 needs no log
@@ -37,17 +39,17 @@ inline commands changes_for(const job_keys& keys, checkpoint_id after,
     arguments logged;
     for (std::size_t i = 0; i < uses.size(); ++i) {
         const state_access* write = uses[i].last_write;
-        if (write == nullptr || (!write->value && is_nil(*stored[i]))) continue;
+        if (write == nullptr || (!write->value && stored[i].empty())) continue;
         const std::string prefix = group_prefix(write->group);
         if (write->value) {
             written.add(prefix, write->key).add(stamp, *write->value);
         } else {
             erased.add(prefix, write->key);
         }
-        if (logs && is_nil(*stored[i])) {  // unless it was erased since, and so is in the log
+        if (logs && stored[i].empty()) {  // unless it was erased since, and so is in the log
             changes.add({"HSETNX", undo, prefix + write->key, ""});
-        } else if (logs && !text_of(*stored[i]).starts_with(stamp)) {
-            logged.add(prefix, write->key).add(text_of(*stored[i]));
+        } else if (logs && !stored[i].starts_with(stamp)) {
+            logged.add(prefix, write->key).add(stored[i]);
         }
     }
     changes.add_if_any({"HSET", undo}, logged)
@@ -56,30 +58,42 @@ inline commands changes_for(const job_keys& keys, checkpoint_id after,
     return changes;
 }
 
-inline void serve(job_keys& keys, const backend_position& position, state_batch& batch) {
+inline void serve(job_keys& keys, recent_reads& recent, const backend_position& position,
+                  state_batch& batch) {
     batch_keys touched(batch, position);
     const std::span<batch_keys::use> uses = touched.uses();
+    std::vector<std::string_view> stored(uses.size());
+    std::vector<std::size_t> asked;
     arguments fields;
-    for (const auto& each : uses) fields.add(group_prefix(each.first->group), each.first->key);
+    for (std::size_t i = 0; i < uses.size(); ++i) {
+        const state_access& first = *uses[i].first;
+        const auto known = uses[i].last_write != nullptr ? recent.take(uses[i]) : std::nullopt;
+        if (known && first.writes) {
+            stored[i] = *known;
+        } else {
+            asked.push_back(i);
+            fields.add(group_prefix(first.group), first.key);
+        }
+    }
 
+    std::vector<reply> replies;
     keys.insist([&] {
         commands looks;
         looks.add({"HMGET", keys.values, ""}, fields);
         if (touched.has_writes()) looks.add({"WATCH", keys.owners});
-        const auto replies = keys.look(std::move(looks));
-        const auto marked = keys.link.expect_items(replies[0], 1 + uses.size());
-        keys.expect_mark(*marked[0], keys.values);
-        const auto stored = marked.subspan(1);
-        if (touched.has_writes() &&
-            !keys.commit(changes_for(keys, position.latest(), uses, stored))) {
-            return false;
-        }
-        for (std::size_t i = 0; i < uses.size(); ++i) {
-            if (!is_nil(*stored[i])) uses[i].stored = without_stamp(text_of(*stored[i]), keys);
-        }
-        touched.answer_reads();
-        return true;
+        replies = keys.look(std::move(looks));
+        const auto found = keys.link.expect_items(replies[0], 1 + asked.size());
+        keys.expect_mark(*found[0], keys.values);
+        for (std::size_t i = 0; i < asked.size(); ++i) stored[asked[i]] = text_of(*found[1 + i]);
+        return !touched.has_writes() ||
+               keys.commit(changes_for(keys, position.latest(), uses, stored));
     });
+
+    for (const std::size_t i : asked) {
+        if (!stored[i].empty()) uses[i].stored = without_stamp(stored[i], keys);
+        if (uses[i].last_write == nullptr) recent.remember(uses[i], stored[i]);
+    }
+    touched.answer_reads();
 }
 
 }  // namespace tidegate::detail::redis

@@ -38,6 +38,7 @@ public:
         return async(
             lane_, [own = session_, id, groups, saved = std::move(saved), where]() mutable {
                 own->position = {};
+                own->recent = {};
                 const auto parts = detail::parts_to_restore(kind, id, groups, std::move(saved));
                 for (const detail::snapshot_part& part : parts) own->check_job(part);
                 own->keys.emplace(own->server, own->options, groups);
@@ -48,7 +49,7 @@ public:
 
     future<state_batch> apply(state_batch accesses) {
         return async(lane_, [own = session_, accesses = std::move(accesses)]() mutable {
-            own->position.change([&] { serve(*own->keys, own->position, accesses); });
+            own->position.change([&] { serve(*own->keys, own->recent, own->position, accesses); });
             return std::move(accesses);
         });
     }
@@ -106,6 +107,7 @@ private:
         const redis_options options;
         const detail::redis::address server{options.address};
         detail::backend_position position;
+        detail::redis::recent_reads recent;
         std::optional<detail::redis::job_keys> keys;
     };
 
