@@ -1,0 +1,201 @@
+#include <cstddef>
+#include <filesystem>
+#include <set>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <tidegate/adapters/rocksdb.hpp>
+#include <tidegate/executor.hpp>
+
+#include "state/rig.hpp"
+
+namespace state_test {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct disk_rig {
+    [[nodiscard]] state_backend_factory rocksdb(std::uint64_t inline_below = 0) const {
+        return [=, parent = disk.root](const any_executor& io, const std::string& /*job*/) {
+            return rocksdb_backend(io, {.directory = parent, .inline_below = inline_below});
+        };
+    }
+
+    [[nodiscard]] std::set<std::string> entries() const {
+        std::set<std::string> names;
+        for (const auto& entry : fs::directory_iterator(disk.root)) {
+            names.insert(entry.path().filename());
+        }
+        return names;
+    }
+
+    detail::conformance::scratch disk{local_file_system(), fs::temp_directory_path()};
+};
+
+any_state_backend in_memory_with_files(const any_executor& io, const std::string& /*job*/) {
+    return memory_backend(io, {.inline_below = 0});
+}
+
+TEST_CASE_METHOD(disk_rig, "the memory back end conforms", "[memory]") {
+    CHECK(check_state_backend(in_memory, memory_file_system(), "mem://scratch") == lines{});
+    CHECK(check_state_backend(in_memory_with_files, local_file_system(), disk.root) == lines{});
+}
+
+TEST_CASE_METHOD(disk_rig, "the RocksDB back end conforms, and leaves nothing", "[rocksdb]") {
+    CHECK(check_state_backend(rocksdb(1024), memory_file_system(), "/scratch") == lines{});
+    CHECK(entries().empty());
+}
+
+TEST_CASE_METHOD(disk_rig, "state stays right while other threads write snapshots", "[state]") {
+    const state_backend_factory make = GENERATE(0, 1) == 0 ? in_memory : rocksdb();
+    thread_pool pool(2);
+    job_rig job([&](const any_executor&, const std::string& name) {
+        return make(pool.get_executor(), name);
+    });
+    job.resume(0, 2);
+    for (checkpoint_id id = 1; id <= 4; ++id) {
+        job.publish(id, job.snapshot(id, [&] {
+            for (std::size_t i = 0; i < 3; ++i) job.change(id * 1000 + i * 101, 500);
+        }));
+    }
+    CHECK_NOTHROW(job.verify());
+    job.resume(4, 1);
+    CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(disk_rig, "a snapshot that fails leaves no file, and the next is whole",
+                 "[state]") {
+    const memory_file_system files;
+    state_trial job(GENERATE(0, 1) == 0 ? in_memory_with_files : rocksdb(), files, "mem://store");
+    job.resume(0, 1);
+    job.change(1);
+    files.set_fault([](file_step step, const std::string&) {
+        if (step == file_step::commit) throw error(errc::io_error, "the store is full");
+    });
+    check_failure(failure_of([&] { return job.snapshot(1); }), errc::io_error, "is full");
+    files.set_fault({});
+
+    const std::stop_source stop;
+    stop.request_stop();
+    job.where.stop = stop.get_token();
+    check_failure(failure_of([&] { return job.snapshot(2); }), errc::cancelled, "cancelled");
+    CHECK(files.list(job.place.root).empty());
+
+    job.where.stop = {};
+    job.checkpoint(3);
+    job.resume(3, 1);
+    CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(disk_rig, "a whole file of another snapshot is not taken for one", "[state]") {
+    job_rig job(GENERATE(0, 1) == 0 ? in_memory_with_files : rocksdb());
+    std::vector<std::string> bytes;
+    std::string path;
+    for (const char* value : {"one", "two"}) {
+        job.resume(0, 1);
+        job.send({state_trial::write("key", value)});
+        job.checkpoint(1);
+        path = *job.named_files().begin();
+        bytes.push_back(read_file(job.place.files, path));
+    }
+    write_file(job.place.files, path, bytes[0], {.overwrite = true});
+    check_failure(job.failure_of_restoring(1), errc::damaged, path);
+}
+
+TEST_CASE_METHOD(disk_rig, "calls out of turn, and another kind's state, are refused", "[state]") {
+    const bool memory = GENERATE(true, false);
+    job_rig job(memory ? in_memory : rocksdb());
+    job.checkpoint(2);
+    check_failure(failure_of([&] { return job.snapshot(2); }), errc::protocol_error,
+                  "cannot follow");
+    check_failure(failure_of([&] { return job.wait(job.fresh().apply({{}})); }),
+                  errc::protocol_error, "restore checkpoint 0");
+    check_failure(job_rig(memory ? rocksdb() : in_memory).try_restore(2, job.kept[2].saved),
+                  errc::incompatible, memory ? "resume with memory" : "resume with rocksdb");
+}
+
+TEST_CASE_METHOD(disk_rig, "calls to a closed executor fail", "[state]") {
+    job_rig job(rocksdb());
+    auto queued = job.subtasks[0].apply({});
+    job.loop.cancel();
+    check_failure(failure_of([&] { return std::move(queued).get(); }), errc::executor_closed,
+                  "closed");
+    job.subtasks.clear();
+    CHECK(entries().empty());
+}
+
+TEST_CASE_METHOD(disk_rig, "RocksDB uploads a table once, also across a restart", "[rocksdb]") {
+    job_rig job(rocksdb());
+    const auto tables = [&] {
+        std::set<std::string> paths = job.named_files();
+        std::erase_if(paths, [](const std::string& path) { return !path.ends_with(".sst"); });
+        return paths;
+    };
+    job.change(1);
+    job.checkpoint(1);
+    const std::string first = *tables().begin();
+    job.change(2);
+    job.checkpoint(2);
+    job.resume(2, 1);
+    job.change(3);
+    job.checkpoint(3);
+    CHECK(tables().size() == 3);
+    CHECK(tables().contains(first));
+    job.resume(3, 1);
+    CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(disk_rig, "RocksDB clears what a killed run left, and nothing else", "[rocksdb]") {
+    job_rig living(rocksdb());
+    living.change(1);
+    const std::string own = *entries().begin();
+    const std::string stem = "tidegate-rocksdb-000000000000000";
+    fs::copy(disk.path(own), disk.path(stem + "1"), fs::copy_options::recursive);  // and unlocked
+    fs::create_directory(disk.path(stem + "2"));
+    disk.put(stem + "3/notes", "mine");
+    disk.put("other/tidegate-scratch/notes", "mine");
+    fs::create_directory_symlink("other", disk.path(stem + "4"));
+
+    CHECK_NOTHROW(job_rig(rocksdb()));
+    CHECK(entries() == std::set<std::string>{own, stem + "3", stem + "4", "other"});
+    CHECK_NOTHROW(disk.expect_file("other/tidegate-scratch/notes", "mine"));
+    CHECK_NOTHROW(living.verify());
+
+    const auto under_a_file = [&](const any_executor& io, const std::string&) {
+        return rocksdb_backend(io, {.directory = disk.path(stem + "3/notes")});
+    };
+    check_failure(failure_of([&] { return job_rig(under_a_file).kept; }), errc::invalid_argument,
+                  "3/notes");
+}
+
+TEST_CASE("the golden memory snapshot is read, and is what is written today", "[memory]") {
+    job_rig job(in_memory);
+    job.send(golden_writes());
+    job.checkpoint(7);
+    const saved_state saved{
+        "keyed state", golden("memory.description"), {as_handle(golden("memory.snapshot"))}};
+    CHECK(job.kept[7].saved[0] == saved);
+    check_golden_restores(job, saved);
+}
+
+// RocksDB puts the time and random numbers in its files, so only the description can be compared.
+TEST_CASE_METHOD(disk_rig, "the golden RocksDB snapshot is read", "[rocksdb]") {
+    job_rig job(rocksdb());
+    job.send(golden_writes());
+    job.checkpoint(7);
+    saved_state saved{"keyed state", golden("rocksdb.description"), {}};
+    detail::rocks::saved_files files;
+    for (const auto& file : local_file_system().list(TIDEGATE_TEST_DIR "/state/golden/rocksdb")) {
+        saved.handles.emplace_back(as_handle(read_file(local_file_system(), file.path)));
+        files[fs::path(file.path).filename()] = {detail::rocks::digest_of(file.path, {}),
+                                                 saved.handles.back()};
+    }
+    CHECK(detail::rocks::describe_files({"rocksdb", 7, {0, 8, 8}, {}}, files) == saved);
+    check_golden_restores(job, saved);
+}
+
+}  // namespace
+}  // namespace state_test
