@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
-#include <iostream>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -63,8 +63,7 @@ private:
         const std::string_view start(bytes.data(), bytes.size());
         if (start == "\xEF\xBB\xBF") begin_ = start.size();
         if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
-            std::cerr << "shuffle_job: the input starts as UTF-16 does, and is counted as bytes; "
-                         "if it is text, convert it to UTF-8\n";
+            throw std::runtime_error("the input is UTF-16 or UTF-32; save it as UTF-8");
         }
     }
 

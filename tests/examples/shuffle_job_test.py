@@ -169,7 +169,9 @@ class ShuffleJob(unittest.TestCase):
     def test_a_pipe_can_be_read_again_and_a_bom_is_no_part_of_a_word(self) -> None:
         for name in ("-", "/dev/stdin"):
             self.check(run(command(name, "local", "--kill-worker"), BOM + TEXT), TEXT, 1)
-        self.assertIn(b"UTF-16", run(command("-", "local"), "a b".encode("utf-16")).stderr)
+        refused = run(command("-", "local"), "a b".encode("utf-16"))
+        self.assertEqual((refused.returncode, refused.stdout), (1, b""))
+        self.assertIn(b"UTF-16", refused.stderr)
 
     def test_two_jobs_can_share_a_directory(self) -> None:
         words = command(self.input, self.shared, "--kill-worker")
