@@ -15,6 +15,14 @@ namespace {
 
 using epochs = tidegate::epoch_manager<>;
 
+/// For models in which a dropped ticket's failure may go unread.
+struct quiet_hook {
+    quiet_hook() {
+        tidegate::set_unread_failure_hook([](const std::exception_ptr& /*unread*/) {});
+    }
+    ~quiet_hook() { tidegate::set_unread_failure_hook({}); }
+};
+
 bool admits_a_record(epochs& manager) {
     try {
         manager.on_record().complete();
@@ -34,6 +42,7 @@ const check drop_is_noticed("a ticket dropped on another thread stops later reco
 });
 
 const check oldest_drop_counts("of two tickets dropped at once, the older epoch's is noticed", [] {
+    const quiet_hook quiet;  // the newer epoch may fail first
     epochs manager;
     epochs::ticket older = manager.on_record();
     manager.on_non_record(tidegate::epoch_mode::parallel, [] { expect(false); });
@@ -44,12 +53,11 @@ const check oldest_drop_counts("of two tickets dropped at once, the older epoch'
 });
 
 const check last_ticket_frees("tickets on other threads may outlive their manager", [] {
-    tidegate::set_unread_failure_hook([](const std::exception_ptr& /*a_dropped_ticket*/) {});
+    const quiet_hook quiet;
     std::optional<epochs> manager(std::in_place);
     epochs::ticket first = manager->on_record();
     epochs::ticket second = manager->on_record();
     together({[&] { manager.reset(); }, [&] { first = {}; }, [&] { second = {}; }});
-    tidegate::set_unread_failure_hook({});
 });
 
 const check turns_do_not_overlap("a writer's turns follow each other and miss no news", [] {
