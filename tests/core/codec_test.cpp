@@ -29,6 +29,14 @@ struct sample {
     bool operator==(const sample&) const = default;
 };
 
+struct branch {
+    std::vector<branch> below;
+
+    static auto fields(auto& self) { return std::tie(self.below); }
+};
+
+struct no_bytes {};
+
 template <tidegate::encodable T>
 bool is_refused(const std::string& bytes) {
     return test::code_thrown_by([&] { return tidegate::decode<T>(bytes); }) ==
@@ -36,6 +44,12 @@ bool is_refused(const std::string& bytes) {
 }
 
 }  // namespace
+
+template <>
+struct tidegate::codec<no_bytes> {
+    static void encode(no_bytes /*value*/, byte_writer& /*out*/) {}
+    static no_bytes decode(byte_reader& /*in*/) { return {}; }
+};
 
 TEST_CASE("a value has the documented bytes, and no shorter or longer ones pass for it") {
     const sample value{300, -2, shade::dark, 1.0, {"", "a\0b"s}};
@@ -63,4 +77,21 @@ TEST_CASE("a length beyond the bytes that are there is refused with its offset")
     const std::string huge = tidegate::encode(std::uint64_t{1} << 60U);
     CHECK_THROWS_WITH(tidegate::decode<std::string>(huge), Contains("at offset 9"));
     CHECK(is_refused<std::vector<sample>>(huge));
+}
+
+TEST_CASE("characters have the same bytes whether or not the machine gives them a sign") {
+    CHECK(tidegate::encode(std::vector{'a', '\xFF'}) == "\x02\xC2\x01\x01");
+    CHECK(tidegate::decode<char>("\x01") == '\xFF');
+    CHECK(tidegate::encode(L'a') == "\xC2\x01");
+}
+
+TEST_CASE("lists nest 256 deep, and what could not be read back is not written") {
+    const std::string deepest = std::string(255, '\x01') + '\0';
+    CHECK(is_refused<branch>('\x01' + deepest));
+    CHECK(is_refused<branch>(std::string(1'000'000, '\x01')));
+    branch root;
+    root.below.push_back(tidegate::decode<branch>(deepest));
+    CHECK(tidegate::encode(root.below[0]) == deepest);
+    CHECK_THROWS_WITH(tidegate::encode(root), Contains("at most 256 deep"));
+    CHECK_THROWS_WITH(tidegate::encode(std::vector<no_bytes>(3)), Contains("a byte for each item"));
 }

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -16,6 +17,34 @@
 #include <tidegate/core/byte_stream.hpp>
 
 namespace tidegate {
+namespace detail {
+
+/// Leaves out `__int128`, which the GNU dialects count as an integer.
+template <class T>
+concept stored_integer = std::integral<T> && sizeof(T) <= sizeof(std::uint64_t);
+
+/// Whether `char` and `wchar_t` have a sign depends on the machine. Stored, they always have one.
+template <class T>
+concept stored_with_sign = std::is_signed_v<T> || std::same_as<T, char> || std::same_as<T, wchar_t>;
+
+/// One level of lists within lists. A type that holds a list of itself would otherwise let a few
+/// stored bytes overflow the stack.
+class list_level {
+public:
+    list_level() noexcept { ++depth; }
+    list_level(const list_level&) = delete;
+    list_level& operator=(const list_level&) = delete;
+    ~list_level() { --depth; }
+
+    [[nodiscard]] bool is_too_deep() const noexcept { return level_ >= 256; }
+    static constexpr const char* too_deep = "lists can be nested at most 256 deep";
+
+private:
+    static inline thread_local std::size_t depth = 0;
+    std::size_t level_ = depth;
+};
+
+}  // namespace detail
 
 /// `decode` reads exactly what `encode` wrote, and throws if it cannot.
 template <class C, class T>
@@ -37,7 +66,7 @@ struct codec {};
 template <class T>
 concept encodable = codec_for<codec<T>, T>;
 
-template <std::unsigned_integral T>
+template <detail::stored_integer T>
 struct codec<T> {
     static void encode(T value, byte_writer& out) { out.put_number(value); }
     static T decode(byte_reader& in) {
@@ -46,9 +75,11 @@ struct codec<T> {
 };
 
 /// The sign goes in the lowest bit, so that small negative numbers are short too.
-template <std::signed_integral T>
+template <detail::stored_integer T>
+    requires detail::stored_with_sign<T>
 struct codec<T> {
-    static void encode(std::int64_t value, byte_writer& out) {
+    static void encode(T given, byte_writer& out) {
+        const auto value = std::int64_t{static_cast<std::make_signed_t<T>>(given)};
         out.put_number(static_cast<std::uint64_t>((value << 1) ^ (value >> 63)));
     }
     static T decode(byte_reader& in) {
@@ -97,10 +128,18 @@ struct codec<std::optional<T>> {
 template <encodable T>
 struct codec<std::vector<T>> {
     static void encode(const std::vector<T>& values, byte_writer& out) {
+        const detail::list_level level;
+        if (level.is_too_deep()) detail::raise(errc::invalid_argument, level.too_deep);
         out.put_number(values.size());
+        const std::size_t start = out.bytes().size();
         for (const T& value : values) codec<T>{}.encode(value, out);
+        if (out.bytes().size() - start < values.size()) {  // a reader would not believe the count
+            detail::raise(errc::invalid_argument, "a list's codec must write a byte for each item");
+        }
     }
     static std::vector<T> decode(byte_reader& in) {
+        const detail::list_level level;
+        if (level.is_too_deep()) in.fail(level.too_deep);
         std::vector<T> values;  // not reserved: the count is believed only as the items arrive
         for (auto left = in.get_count(); left > 0; --left) values.push_back(codec<T>{}.decode(in));
         return values;
