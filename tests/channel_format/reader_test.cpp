@@ -1,4 +1,7 @@
 // Restoring: what channels are given and told, and what a bad file does.
+#include <cstddef>
+#include <cstdint>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -10,6 +13,15 @@ namespace test {
 namespace {
 
 using tidegate::channel_state_reader;
+
+struct counting_reader : tidegate::detail::bytes_reader {
+    [[nodiscard]] std::size_t read(std::uint64_t offset, std::span<std::byte> into) const {
+        *fetched += into.size();
+        return bytes_reader::read(offset, into);
+    }
+
+    std::size_t* fetched;
+};
 
 /// Logs what the channels of `write_small`'s second member see, and one that has no state.
 struct listening_rig : channel_rig {
@@ -99,6 +111,24 @@ TEST_CASE_METHOD(channel_rig, "each file is opened once, and adjacent frames sha
     CHECK(restore({first[0], second[1], loaded, second[0], first[1], second[2]}).size() == 8);
     CHECK(steps[file_step::open] == 2);
     CHECK(steps[file_step::read] == 2);
+}
+
+TEST_CASE_METHOD(channel_rig, "no byte is fetched twice, however frames and reads line up",
+                 "[channel_reader]") {
+    channel_file file = open(1);
+    std::string text;
+    for (int i = 0; text.size() < 700'000; ++i) text += std::to_string(i);
+    for (const std::string& each : {text, text + text, text}) add(file, 0, input, 0, each);
+    const std::string stored = read_file(files, file.seal()[0].file()->path);
+
+    std::size_t fetched = 0;
+    tidegate::detail::frame_reader frames(
+        tidegate::any_file_reader(counting_reader{{std::as_bytes(std::span(stored))}, &fetched}),
+        "file", tidegate::detail::channel_file_format);
+    std::size_t payload = 0;
+    while (const auto frame = frames.next()) payload += frame->payload.size();
+    CHECK(payload == tidegate::detail::label_size + 4 * text.size());
+    CHECK(fetched == stored.size());
 }
 
 TEST_CASE_METHOD(channel_rig, "every cut and every altered byte is reported with its place",

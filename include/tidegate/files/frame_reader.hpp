@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
@@ -124,13 +125,25 @@ private:
         }
         if (offset < window_start_ || offset + count > window_start_ + window_size_) {
             const std::size_t wanted = std::min(std::max(count, read_ahead_), size_ - offset);
-            window_size_ = 0;
-            if (wanted > window_.size()) window_ = std::vector<std::byte>(wanted);
-            window_start_ = offset;
-            window_size_ = file_.read(offset, std::span(window_).first(wanted));
+            start_window(offset, wanted);
+            window_size_ += file_.read(offset + window_size_,
+                                       std::span(window_).first(wanted).subspan(window_size_));
             if (window_size_ < count) fail(offset + window_size_, "it is cut short");
         }
         return const_bytes(window_).subspan(offset - window_start_, count);
+    }
+
+    /// Keeps what has been read from `offset` on, or every large frame would be fetched twice.
+    void start_window(std::uint64_t offset, std::size_t room) {
+        const_bytes kept;
+        if (offset >= window_start_ && offset - window_start_ < window_size_) {
+            kept = const_bytes(window_).first(window_size_).subspan(offset - window_start_);
+        }
+        std::vector<std::byte> old;
+        if (room > window_.size()) old = std::exchange(window_, std::vector<std::byte>(room));
+        if (!kept.empty()) std::memmove(window_.data(), kept.data(), kept.size());
+        window_start_ = offset;
+        window_size_ = kept.size();
     }
 
     any_file_reader file_;
