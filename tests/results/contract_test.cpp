@@ -210,7 +210,7 @@ TEST_CASE("a directory that cannot be made does not pass for a duplicate", "[res
     CHECK(process({local_file_system{}, root / "link"}).create("a") == errc::io_error);
 }
 
-TEST_CASE("the golden files are read, and are what is written today", "[results]") {
+TEST_CASE("the golden entry is read, and is what is written today", "[results]") {
     const outcome failed{"failed", 1500, "out of memory", {"rows=7", ""}};
     const site golden{local_file_system{}, TIDEGATE_TEST_DIR "/results/golden"};
     const auto entry = process(golden).store.read("Job/7").get();
@@ -226,8 +226,9 @@ TEST_CASE("the golden files are read, and are what is written today", "[results]
 }
 
 struct keep_audits {
-    static std::chrono::milliseconds keep_for(std::string_view id) {
-        return id.starts_with("audit") ? std::chrono::milliseconds::max() : 0ms;
+    // Too many to count in milliseconds.
+    static std::chrono::hours keep_for(std::string_view id) {
+        return id.starts_with("audit") ? std::chrono::hours::max() : 0h;
     }
 };
 
@@ -264,6 +265,7 @@ TEST_CASE("the result type, codec, retention and checksum may be the user's", "[
     }
     CHECK(at.file_names() == names{"audit-1.tg-clean", "audit-1.tg-result"});
     CHECK(code_of(process(at).store.read("audit-1")) == errc::incompatible);
+    CHECK(expire_results(std::chrono::seconds::max()).keep_for("a") == keep_results::keep_for("a"));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <concepts>
 #include <functional>
+#include <ratio>
 #include <string_view>
 #include <utility>
 
@@ -11,12 +12,25 @@
 #include <tidegate/core/error.hpp>
 
 namespace tidegate {
+namespace detail {
+
+/// Any duration converts to it without overflow.
+using wide_milliseconds = std::chrono::duration<double, std::milli>;
+
+/// A plain conversion would turn `hours::max()` negative, and so "for ever" into "delete".
+constexpr std::chrono::milliseconds saturated_life(wide_milliseconds life) noexcept {
+    using std::chrono::milliseconds;
+    if (life >= milliseconds::max()) return milliseconds::max();
+    return life.count() > 0 ? std::chrono::ceil<milliseconds>(life) : milliseconds{};
+}
+
+}  // namespace detail
 
 /// `keep_for(id)` is how long an entry stays once it is clean: zero to have `mark_clean` remove it,
-/// and `milliseconds::max()` for ever. Several I/O threads may call it at once.
+/// and a duration's `max()` for ever. Several I/O threads may call it at once.
 template <class R>
 concept result_retention = requires(const R& policy, std::string_view id) {
-    { policy.keep_for(id) } -> std::convertible_to<std::chrono::milliseconds>;
+    { policy.keep_for(id) } -> std::convertible_to<detail::wide_milliseconds>;
 };
 
 /// The default: an id is never free again.
@@ -36,8 +50,9 @@ struct delete_results {
 /// `sweep` removes the entries that have been clean for this long.
 class expire_results {
 public:
-    explicit expire_results(std::chrono::milliseconds time_to_live) : time_to_live_(time_to_live) {
-        if (time_to_live.count() > 0) return;
+    explicit expire_results(detail::wide_milliseconds time_to_live)
+        : time_to_live_(detail::saturated_life(time_to_live)) {
+        if (time_to_live_.count() > 0) return;
         detail::raise(errc::invalid_argument,
                       "expire_results: the time to live must be positive; to keep nothing, use "
                       "delete_results");
@@ -61,7 +76,9 @@ public:
                       "tidegate::result_store: retention must be keep_results{}, delete_results{}, "
                       "expire_results{time}, or have a const keep_for(std::string_view id) that "
                       "returns std::chrono::milliseconds.");
-        keep_for_ = [held = std::move(policy)](std::string_view id) { return held.keep_for(id); };
+        keep_for_ = [held = std::move(policy)](std::string_view id) {
+            return detail::saturated_life(held.keep_for(id));
+        };
     }
 
     [[nodiscard]] std::chrono::milliseconds keep_for(std::string_view id) const {
