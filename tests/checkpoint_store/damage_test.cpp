@@ -1,5 +1,6 @@
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -105,6 +106,21 @@ TEST_CASE("a checkpoint whose file is cut or missing is not whole") {
     overwrite(files, path, "2");
     CHECK_THAT(latest_in(files).damaged.at(0).cause, Contains(path + "' is cut short"));
     files.remove(path);
+    CHECK(latest_in(files).checkpoint->id == 1);
+}
+
+TEST_CASE("the fall back is to the checkpoint before, and not to a fenced writer's late one") {
+    const tidegate::memory_file_system files;
+    test::writer old(files);
+    old.publish(1);
+    std::optional<test::writer> rival;
+    files.set_fault([&](tidegate::file_step step, const std::string& /*path*/) {
+        if (step != tidegate::file_step::commit) return;
+        files.set_fault({});
+        rival.emplace(files).publish(2);
+    });
+    CHECK(test::code_of(old.store.publish({.id = 7})) == tidegate::errc::fenced);
+    files.remove(rival->found.state_directory + "/2");
     CHECK(latest_in(files).checkpoint->id == 1);
 }
 

@@ -44,6 +44,13 @@ TEST_CASE("an output file ends with the last commit, whatever a crash left after
     }
 }
 
+TEST_CASE("output to a file that has been removed does not pass for written") {
+    const test::local_directory directory;
+    const tidegate::output_file output(directory / "out.csv");
+    tidegate::local_file_system{}.remove(directory / "out.csv");
+    CHECK_THROWS_WITH(output.commit(output.prepare("lost")), Contains("it has been removed"));
+}
+
 TEST_CASE("an output that cannot be cut is refused") {
     CHECK_THROWS_WITH(tidegate::output_file("/dev/null"), Contains("not a regular file"));
 }

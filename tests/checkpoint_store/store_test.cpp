@@ -1,13 +1,17 @@
 #include <cstddef>
 #include <exception>
+#include <filesystem>
+#include <functional>
 #include <optional>
 #include <set>
 #include <stdexcept>
 #include <string>
 
 #include <tidegate/executor/manual_executor.hpp>
+#include <tidegate/files/local_file_system.hpp>
 
 #include "checkpoint_store/fixture.hpp"
+#include "files/local_directory.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
 
@@ -25,11 +29,23 @@ void before_step(const tidegate::memory_file_system& files, int step, std::funct
     });
 }
 
+/// Its first listing misses everything, as one can while a writer replaces the only manifest.
+struct blinking_files : tidegate::memory_file_system {
+    [[nodiscard]] std::vector<tidegate::file_info> list(const std::string& directory,
+                                                        const std::stop_token& stop) const {
+        if (std::exchange(*blinks, false)) return {};
+        return memory_file_system::list(directory, stop);
+    }
+
+    bool* blinks;
+};
+
 }  // namespace
 
 TEST_CASE("the store keeps two checkpoints with their files, and nothing else of its own") {
     const tidegate::memory_file_system files;
     tidegate::write_file(files, "job/notes.txt", "not ours");
+    tidegate::write_file(files, "job/state-000000000002", "nor this");
     writer first(files);
     CHECK(!first.found.checkpoint);
     CHECK(first.publish(1) == ids{1});
@@ -41,6 +57,7 @@ TEST_CASE("the store keeps two checkpoints with their files, and nothing else of
     CHECK(second.publish(3) == ids{2, 3});
     CHECK(test::paths_in(files) == std::set<std::string>{manifest(3), manifest(5), "job/notes.txt",
                                                          "job/state-000000000001/2",
+                                                         "job/state-000000000002",
                                                          "job/state-000000000004/3"});
 }
 
@@ -181,6 +198,74 @@ TEST_CASE("a writer goes on after a publication whose answer was lost") {
     CHECK_THROWS_WITH(job.store.publish({.id = 1}).get(), "no answer");
     files.set_fault({});
     CHECK(job.publish(2) == ids{1, 2});
+}
+
+TEST_CASE("a write that lands late passes for a second try only if it is the same checkpoint") {
+    const tidegate::memory_file_system elsewhere;
+    writer(elsewhere).store.publish({.id = 1, .sources = {{"log", "17"}}}).get();
+    const tidegate::memory_file_system files;
+    writer job(files);
+    before_step(files, 1,
+                [&] { write_file(files, manifest(2), read_file(elsewhere, manifest(2))); });
+    const std::string position = GENERATE("17", "18");
+    CHECK(test::code_of(job.store.publish({.id = 1, .sources = {{"log", position}}})) ==
+          (position == "17" ? std::error_code{} : errc::already_exists));
+}
+
+TEST_CASE("what a failed clean-up leaves is counted as retained, or removed by the next") {
+    const test::unread_failures failures;
+    const tidegate::memory_file_system files;
+    bool undecided = true;
+    writer job(files, "job", {.retention = [&](tidegate::checkpoint_id, std::size_t) {
+                   if (std::exchange(undecided, false)) throw std::runtime_error("no decision");
+                   return false;
+               }});
+    job.publish(1);
+    CHECK(job.publish(2) == ids{1, 2});
+    files.set_fault([](tidegate::file_step step, const std::string& path) {
+        if (step == tidegate::file_step::remove && path.ends_with("/1")) {
+            throw std::runtime_error("busy");
+        }
+    });
+    CHECK(job.publish(3) == ids{3});
+    files.set_fault({});
+    job.publish(4);
+    CHECK(files.list("").size() == 2);
+    CHECK(failures.texts().size() == 2);
+}
+
+TEST_CASE("a reader beside a live writer does not take a store for empty") {
+    bool blinks = false;
+    const blinking_files files{{}, &blinks};
+    writer job(files);
+    job.store.publish({.id = 1}).get();
+    blinks = true;
+    CHECK(job.store.latest().get().checkpoint.has_value());
+}
+
+TEST_CASE("a store's directory may be spelt in any way, but its files only in the store's") {
+    const test::local_directory base;
+    const tidegate::local_file_system disk;
+    std::filesystem::create_directories(base / "a/b");
+    std::filesystem::create_directory_symlink("a/b", base / "link");
+    const std::string relative = "./" + std::filesystem::relative(base / "a/b").string();
+    tidegate::checkpoint_id id = 0;
+    for (const std::string& each : {base / "a//b", base / "a/b/.", relative, base / "link//"}) {
+        writer job(disk, each);
+        REQUIRE(job.resumed() == id);
+        job.publish(++id);
+    }
+    CHECK(disk.list(base / "a").size() == 4);
+
+    writer job(disk, base / "link");
+    auto checkpoint = job.prepare(9);
+    const std::string directory = job.found.state_directory;
+    for (const std::string& path : {directory + "//9", directory + "/./9", '/' + directory + "//9",
+                                    std::filesystem::canonical(directory + "/9").string()}) {
+        CAPTURE(path);
+        checkpoint.states[0].handles = {tidegate::whole_file{path, 1}};
+        CHECK(test::code_of(job.store.publish(checkpoint)) == errc::invalid_argument);
+    }
 }
 
 TEST_CASE("close lets the calls that were made finish, and cancel ends them") {

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <set>
@@ -62,7 +63,7 @@ public:
             const std::string_view name = std::string_view(file.path).substr(root_.size());
             if (const auto number = number_in(name, "manifest-")) {
                 records_.insert(*number);
-            } else if (const auto writer = number_in(name.substr(0, name.find('/')), "state-")) {
+            } else if (const auto writer = writer_of(name)) {
                 state_files_.emplace(std::move(file.path), state_file{*writer, file.size});
             }
         }
@@ -106,6 +107,25 @@ public:
         }
     }
 
+    /// Files are known by the text of their paths, so one that is named in another way than a
+    /// listing gives it would be swept away.
+    void check_spelling(const checkpoint_manifest& checkpoint) const {
+        for (const auto& [path, least] : files_named_by(checkpoint)) {
+            if (path.starts_with(root_)) {
+                (void)join_path(root_, std::string_view(path).substr(root_.size()));
+                continue;
+            }
+            const std::string plain = std::filesystem::path(path).lexically_normal();
+            for (auto at = plain.find("state-"); at != plain.npos;
+                 at = plain.find("state-", at + 1)) {
+                const auto ours = state_files_.find(root_ + plain.substr(at));
+                if (ours == state_files_.end()) continue;
+                raise(errc::invalid_argument, "a checkpoint must name '" + path + "' as '" +
+                                                  ours->first + "', which is how its store does");
+            }
+        }
+    }
+
     /// What is wrong with the files in the store that the checkpoint names, if anything is.
     [[nodiscard]] std::optional<std::string> fault_in(const checkpoint_manifest& checkpoint) const {
         for (const auto& [path, least] : files_named_by(checkpoint)) {
@@ -139,6 +159,12 @@ private:
             return std::nullopt;
         }
         return number;
+    }
+
+    static std::optional<std::uint64_t> writer_of(std::string_view name) {
+        const std::size_t slash = name.find('/');
+        if (slash == std::string_view::npos) return std::nullopt;
+        return number_in(name.substr(0, slash), "state-");
     }
 
     // A listing is no snapshot, so a file that is not in it may be there all the same.

@@ -7,18 +7,18 @@
 // own.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
-#include <exception>
 #include <map>
 #include <optional>
 #include <ranges>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <tidegate/checkpoint/manifest_search.hpp>
+#include <tidegate/core/result.hpp>
 #include <tidegate/core/unread_failure.hpp>
 
 namespace tidegate::detail {
@@ -32,14 +32,18 @@ public:
     }
 
     found_checkpoint latest() {
-        for (int attempt = 1;; ++attempt) {
-            directory_.list();
-            try {
-                return find_latest(directory_);
-            } catch (const error& failure) {  // a live writer removes what was just listed
-                if (failure.code() != errc::not_found || attempt == attempts) throw;
+        directory_.list();
+        for (int attempt = 0; attempt < attempts; ++attempt) {
+            auto found = result<found_checkpoint>::of([&] { return find_latest(directory_); });
+            if (found && found.value().point.checkpoint && found.value().point.damaged.empty()) {
+                return std::move(found).value();
             }
+            // What a live writer retires meanwhile looks like damage, or like an empty store.
+            const std::set<std::uint64_t> searched = directory_.records();
+            directory_.list();
+            if (directory_.records() == searched) return std::move(found).value();
         }
+        raise_outrun();
     }
 
     recovery_point take_over(const std::vector<job_setting>& settings) {
@@ -57,15 +61,16 @@ public:
 
             writer_ = claim;
             known_.clear();
+            retired_.clear();
             known_[claim] = {claim, number};
             if (const auto& resumed = point.checkpoint) {
                 known_[number] = {0, previous, resumed->id, files_named_by(*resumed)};
             }
-            clean_up_or_report(leftovers::all);
+            call_or_report([&] { clean_up(retained(), leftovers::all); });
             point.state_directory = directory_.state_directory(writer_);
             return std::move(point);
         }
-        raise(errc::fenced, "another writer keeps publishing in '" + directory_.root() + "'");
+        raise_outrun();
     }
 
     std::vector<checkpoint_id> publish(checkpoint_manifest checkpoint) {
@@ -77,6 +82,7 @@ public:
                                               " is not above the published checkpoint " +
                                               std::to_string(*known_.at(previous).id));
         }
+        directory_.check_spelling(checkpoint);
         if (const auto fault = directory_.fault_in(checkpoint)) {
             raise(errc::not_found, "checkpoint " + std::to_string(checkpoint.id) +
                                        " cannot be published: " + *fault);
@@ -84,21 +90,31 @@ public:
 
         const manifest_record record{directory_.newest() + 1, writer_, previous,
                                      std::move(checkpoint)};
-        if (directory_.try_write(record)) known_[record.number] = summary_of(record);
+        const bool written = directory_.try_write(record);
+        if (written) known_[record.number] = summary_of(record);
         check_claim();
         // A store that lost its answer and was asked again reports our own record as taken.
-        if (const summary* newest = summary_at(directory_.newest());
-            !newest || newest->id != record.checkpoint->id) {
+        if (!written && directory_.read(record.number).checkpoint != record.checkpoint) {
             raise(errc::already_exists, "'" + directory_.record_path(record.number) +
                                             "' was taken by a publication that had seemed to fail");
         }
-        clean_up_or_report(leftovers::of_earlier_writers);
-        return retained_;
+
+        // It is published, whatever fails from here on, and the next clean-up tries again.
+        std::set<std::uint64_t> kept(earlier.begin(), earlier.end());
+        kept.insert(record.number);
+        call_or_report([&] {
+            kept = retained();
+            clean_up(kept, leftovers::of_earlier_writers);
+        });
+        std::vector<checkpoint_id> ids;
+        ids.reserve(kept.size());
+        for (const std::uint64_t number : kept) ids.push_back(*known_.at(number).id);
+        return ids;
     }
 
     void sweep() {
         check_claim();
-        clean_up(leftovers::all);
+        clean_up(retained(), leftovers::all);
     }
 
     void check_claim() {
@@ -126,6 +142,10 @@ private:
         std::optional<checkpoint_id> id{};
         std::map<std::string, std::uint64_t> files{};
     };
+
+    [[noreturn]] void raise_outrun() const {
+        raise(errc::fenced, "another writer keeps publishing in '" + directory_.root() + "'");
+    }
 
     static summary summary_of(const manifest_record& record) {
         if (!record.checkpoint) return {record.writer, record.previous};
@@ -158,47 +178,43 @@ private:
         return numbers;
     }
 
-    // Records go before their files, so that a crash leaves no record whose files are gone.
-    void clean_up(leftovers which) {
+    /// The numbers of the checkpoints to keep.
+    std::set<std::uint64_t> retained() {
         std::set<std::uint64_t> kept;
-        std::set<std::string> needed;
-        std::set<std::string> retired;
-        std::vector<checkpoint_id> retained;
         for (const std::uint64_t number : checkpoints()) {
-            const summary& record = known_.at(number);
-            const bool keep = kept.empty() || retention_(*record.id, kept.size());
-            for (const auto& file : record.files) (keep ? needed : retired).insert(file.first);
-            if (!keep) continue;
-            kept.insert(number);
-            retained.insert(retained.begin(), *record.id);
+            if (kept.empty() || retention_(*known_.at(number).id, kept.size())) kept.insert(number);
         }
-        retained_ = std::move(retained);
+        return kept;
+    }
 
+    // Records go before their files, so that a crash leaves no record whose files are gone.
+    void clean_up(const std::set<std::uint64_t>& kept, leftovers which) {
         // What is above the newest checkpoint holds the numbers that earlier writers would take.
         const std::uint64_t newest_checkpoint = kept.empty() ? 0 : *kept.rbegin();
         for (const std::uint64_t number : directory_.records()) {
             if (number >= newest_checkpoint || kept.contains(number)) continue;
             directory_.remove(directory_.record_path(number));
-            known_.erase(number);
+            if (auto gone = known_.extract(number)) retired_.merge(gone.mapped().files);
+        }
+        std::set<std::string_view> needed;
+        for (const std::uint64_t number : kept) {
+            for (const auto& file : known_.at(number).files) needed.insert(file.first);
         }
         for (const auto& [path, file] : directory_.state_files()) {
             if (file.writer > writer_ || needed.contains(path)) continue;
-            if (file.writer < writer_ || which == leftovers::all || retired.contains(path)) {
+            if (file.writer < writer_ || which == leftovers::all || retired_.contains(path)) {
                 directory_.remove(path);
             }
         }
-    }
-
-    // What was asked for is done, and the next clean-up tries again.
-    void clean_up_or_report(leftovers which) {
-        call_or_report([&] { clean_up(which); });
+        retired_.clear();
     }
 
     manifest_directory directory_;
     checkpoint_retention retention_;
     std::uint64_t writer_ = 0;  // the number of our claim
     std::map<std::uint64_t, summary> known_;
-    std::vector<checkpoint_id> retained_;
+    std::map<std::string, std::uint64_t>
+        retired_;  // named by removed records, and maybe still there
 };
 
 }  // namespace tidegate::detail

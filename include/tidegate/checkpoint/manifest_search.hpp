@@ -25,15 +25,16 @@ struct found_checkpoint {
 inline found_checkpoint find_latest(const manifest_directory& directory) {
     found_checkpoint found;
     std::vector<damaged_checkpoint>& damaged = found.point.damaged;
-    const auto skip = [&](std::uint64_t number, std::string cause) {
+    // Gives the newest record that is at most `most`.
+    const auto skip = [&](std::uint64_t number, std::uint64_t most, std::string cause) {
         damaged.push_back({directory.record_path(number), std::move(cause)});
-        const auto above = directory.records().lower_bound(number);
+        const auto above = directory.records().upper_bound(most);
         return above == directory.records().begin() ? 0 : *std::prev(above);
     };
 
     for (std::uint64_t number = directory.newest(); number > 0;) {
         if (!directory.records().contains(number)) {
-            number = skip(number, "'" + directory.record_path(number) + "' is missing");
+            number = skip(number, number - 1, "'" + directory.record_path(number) + "' is missing");
             continue;
         }
         try {
@@ -41,8 +42,9 @@ inline found_checkpoint find_latest(const manifest_directory& directory) {
             if (!record.checkpoint) {
                 number = record.previous;
             } else if (auto fault = directory.fault_in(*record.checkpoint)) {
-                number = skip(number, "'" + directory.record_path(number) +
-                                          "' names a damaged file: " + *fault);
+                number =
+                    skip(number, record.previous,
+                         "'" + directory.record_path(number) + "' names a damaged file: " + *fault);
             } else {
                 found.point.checkpoint = std::move(record.checkpoint);
                 found.number = number;
@@ -51,7 +53,7 @@ inline found_checkpoint find_latest(const manifest_directory& directory) {
             }
         } catch (const error& failure) {
             if (failure.code() != errc::damaged) throw;
-            number = skip(number, failure.what());
+            number = skip(number, number - 1, failure.what());
         }
     }
 

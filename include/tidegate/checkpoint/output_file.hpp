@@ -37,7 +37,7 @@ public:
     }
 
     /// Throws `errc::incompatible`, and changes nothing, if the file does not start with what the
-    /// earlier checkpoints wrote.
+    /// earlier checkpoints wrote, or has been removed.
     void commit(const pending_output& pending) const { shared_->commit(pending); }
 
 private:
@@ -56,7 +56,9 @@ private:
         }
 
         void commit(const pending_output& pending) {
-            const auto size = static_cast<std::uint64_t>(status().st_size);
+            const struct stat now = status();
+            if (now.st_nlink == 0) refuse(pending, "it has been removed or replaced");
+            const auto size = static_cast<std::uint64_t>(now.st_size);
             if (size < pending.offset) {
                 refuse(pending, "it has only " + std::to_string(size));
             }
