@@ -331,7 +331,7 @@ TEST_CASE("a large copy ends early at a stop, or at a name that is taken", "[loc
     local_copy copy;
     constexpr std::size_t size = 20U << 20U;
     std::filesystem::resize_file(copy.from, size);
-    const std::stop_source stop;
+    std::stop_source stop;
     copy.options.stop = stop.get_token();
     std::size_t asked_for = 0;
     const auto stop_at_once = [&](int, int, std::uint64_t, std::size_t bytes) {
@@ -421,7 +421,7 @@ TEST_CASE("a blocked fault holds up only its own step, which then sees a stop", 
         entered.set_value();
         released.get_future().wait();
     });
-    const std::stop_source stop;
+    std::stop_source stop;
     auto slow = std::async(std::launch::async,
                            [&] { write_file(files, "slow", "x", {.stop = stop.get_token()}); });
     entered.get_future().wait();

@@ -104,7 +104,7 @@ TEST_CASE("when_any gives the first to settle, and the lowest index among ready 
 TEST_CASE("when_any stops the losers and does not report their cancellation", "[when_any]") {
     const test::unread_failures unread;
     const tidegate::manual_executor loop;
-    const std::stop_source losers;
+    std::stop_source losers;
     promise<> quick;
     auto slow =
         tidegate::sleep_for(loop.get_executor(), tidegate::duration::max(), losers.get_token());

@@ -384,7 +384,7 @@ TEST_CASE("results, deadlines, stops and closes may race on real threads", "[ret
         tidegate::manual_clock clock;
         tidegate::thread_pool pool(2, clock, tidegate::sleep_at_once{});
         const auto place = pool.get_executor();
-        const std::stop_source stop;
+        std::stop_source stop;
         const auto capture = std::make_shared<int>();
         const auto ticks = std::chrono::milliseconds(round % 3);
         const future_work work = [place, ticks](const std::stop_token& token) {

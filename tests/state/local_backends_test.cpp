@@ -78,7 +78,7 @@ TEST_CASE_METHOD(disk_rig, "a snapshot that fails leaves no file, and the next i
     check_failure(failure_of([&] { return job.snapshot(1); }), errc::io_error, "is full");
     files.set_fault({});
 
-    const std::stop_source stop;
+    std::stop_source stop;
     stop.request_stop();
     job.where.stop = stop.get_token();
     check_failure(failure_of([&] { return job.snapshot(2); }), errc::cancelled, "cancelled");

@@ -34,7 +34,7 @@ public:
 
     void note_failure(job_id job, std::exception_ptr failure) {
         std::exception_ptr& first = accounts_[job].failure;
-        first ? report_unread(failure) : first.swap(failure);
+        first ? report_unread(failure) : std::swap(first, failure);
     }
 
     /// May run inline continuations, so it is the last thing that its caller does.

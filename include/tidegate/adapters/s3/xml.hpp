@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <new>
 #include <optional>
-#include <sstream>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -50,6 +49,15 @@ inline std::string read_page(pugi::xml_node page, const object_name& prefix,
     return token;
 }
 
+// Not a stream, so that pugixml may have been built for another standard library.
+struct string_writer final : pugi::xml_writer {
+    void write(const void* data, std::size_t size) override {
+        text.append(static_cast<const char*>(data), size);
+    }
+
+    std::string text;
+};
+
 inline std::string completion_document(const std::vector<std::string>& etags) {
     pugi::xml_document document;
     pugi::xml_node root = document.append_child("CompleteMultipartUpload");
@@ -59,9 +67,9 @@ inline std::string completion_document(const std::vector<std::string>& etags) {
         part.append_child("PartNumber").text() = i + 1;
         part.append_child("ETag").text() = etags[i].c_str();
     }
-    std::ostringstream text;
-    document.save(text, "", pugi::format_raw);
-    return std::move(text).str();
+    string_writer writer;
+    document.save(writer, "", pugi::format_raw);
+    return std::move(writer.text);
 }
 
 }  // namespace tidegate::detail::s3

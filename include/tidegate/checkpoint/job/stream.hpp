@@ -26,7 +26,7 @@ public:
           max_pending_output_(options.max_pending_output) {}
 
     // Subtasks are left only if the home has closed.
-    virtual ~job_stream() {
+    ~job_stream() {
         request_stop();
         for (const auto& each : subtasks) (void)settled(each->shut_down());
     }

@@ -156,7 +156,7 @@ inline void nothing_lands_in_a_directory(copy_trial& trial) {
 
 inline void nothing_starts_after_a_stop(copy_trial& trial) {
     trial.add("file", "x");
-    const batch_setup stopped;
+    batch_setup stopped;
     stopped.stop.request_stop();
     expect_code(trial.run(stopped)[0].failure(), errc::cancelled);
     trial.to.expect_only({});

@@ -214,7 +214,7 @@ inline void removal_takes_one_file(scratch& place) {
 
 // A call that is over quickly need not look at the token.
 inline void stops_are_clean(scratch& place) {
-    const std::stop_source source;
+    std::stop_source source;
     const std::stop_token stop = source.get_token();
     place.put("old", "kept");
     std::exception_ptr failure;
