@@ -7,6 +7,7 @@ option(TIDEGATE_BUILD_TESTS "Build the tests, and the examples that they run" OF
 option(TIDEGATE_BUILD_EXAMPLES "Build the examples" OFF)
 option(TIDEGATE_BUILD_BENCH "Build the benchmarks" OFF)
 option(TIDEGATE_WERROR "Treat warnings in tests, examples and benchmarks as errors" ON)
+option(TIDEGATE_OTHER_STDLIB "In those programs, link no library that has std types in its ABI" OFF)
 set(TIDEGATE_SANITIZE "" CACHE STRING "Sanitizers for those programs: thread, or address,undefined")
 
 include(GNUInstallDirs)
@@ -134,6 +135,14 @@ install(FILES
     "${PROJECT_BINARY_DIR}/tidegate-config-version.cmake"
     DESTINATION "${CMAKE_INSTALL_DATADIR}/cmake/tidegate")
 install(FILES "${PROJECT_BINARY_DIR}/tidegate.pc" DESTINATION "${CMAKE_INSTALL_DATADIR}/pkgconfig")
+
+# `cpack` packs the installed tree as tidegate-VERSION.tar.gz. A parent has its own CPack.
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+    set(CPACK_GENERATOR TGZ)
+    set(CPACK_PACKAGE_FILE_NAME tidegate-${PROJECT_VERSION})
+    set(CPACK_SOURCE_IGNORE_FILES "/[.](build|cache|git)/")
+    include(CPack)
+endif()
 
 if(NOT (TIDEGATE_BUILD_TESTS OR TIDEGATE_BUILD_EXAMPLES OR TIDEGATE_BUILD_BENCH))
     return()

@@ -1,5 +1,14 @@
 # Each NAME.cpp in this folder is the program NAME, together with any sources in NAME/. They share
 # the plumbing in support/.
+#
+# The folder is also a project of its own, for a tidegate that is installed:
+#     cmake -S examples -B build -DCMAKE_PREFIX_PATH=PREFIX
+
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+    cmake_minimum_required(VERSION 3.20)
+    project(tidegate_examples LANGUAGES CXX)
+    find_package(tidegate 0.1 REQUIRED COMPONENTS redis rocksdb s3 s5cmd)
+endif()
 
 find_package(CLI11 REQUIRED)
 find_package(fmt 9 REQUIRED)
@@ -12,10 +21,14 @@ add_library(example_support STATIC ${support_sources})
 target_include_directories(example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(example_support SYSTEM PRIVATE ${LIBCSV_INCLUDE_DIR})
 target_link_libraries(example_support
-    PUBLIC tidegate_dev
-    PRIVATE CLI11::CLI11 fmt::fmt ICU::uc ${LIBCSV_LIBRARY} tidegate::s3)
+    PUBLIC tidegate::tidegate $<TARGET_NAME_IF_EXISTS:tidegate_dev>
+    PRIVATE CLI11::CLI11 ICU::uc ${LIBCSV_LIBRARY} tidegate::s3
+        $<IF:$<BOOL:${TIDEGATE_OTHER_STDLIB}>,fmt::fmt-header-only,fmt::fmt>)
 
 file(GLOB example_sources CONFIGURE_DEPENDS *.cpp)
+if(TIDEGATE_OTHER_STDLIB)  # RocksDB cannot be linked
+    list(FILTER example_sources EXCLUDE REGEX "/exactly_once[.]cpp$")
+endif()
 foreach(source IN LISTS example_sources)
     get_filename_component(name ${source} NAME_WE)
     file(GLOB parts CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -26,4 +39,6 @@ endforeach()
 find_package(Boost 1.74 CONFIG REQUIRED)
 target_link_libraries(enrich PRIVATE Boost::headers)
 target_link_libraries(copy_files PRIVATE tidegate::s3 tidegate::s5cmd)
-target_link_libraries(exactly_once PRIVATE tidegate::redis tidegate::rocksdb)
+if(TARGET exactly_once)
+    target_link_libraries(exactly_once PRIVATE tidegate::redis tidegate::rocksdb)
+endif()

@@ -2,17 +2,20 @@
 # files make one Catch2 program, FOLDER_tests.
 
 set(TIDEGATE_TEST_FLAGS "" CACHE STRING "Compiler flags for the Catch2 programs alone")
+set(TIDEGATE_SKIP_TESTS "" CACHE STRING "Folders of tests/ to leave out")
 
 find_package(Catch2 REQUIRED)
 find_program(TIDEGATE_GCC NAMES g++-12 g++ REQUIRED)
 find_program(TIDEGATE_CLANG NAMES clang++-16 clang++ REQUIRED)
 
 # Catch2 3 and Debian's Catch2 2 ship main() compiled. Other builds of Catch2 2 do not.
-if(NOT TARGET Catch2::Catch2WithMain)
+if(TARGET Catch2::Catch2WithMain AND NOT TIDEGATE_OTHER_STDLIB)
+    set(catch_main Catch2::Catch2WithMain)
+else()
     file(CONFIGURE OUTPUT main.cpp CONTENT "#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>")
     add_library(catch_main STATIC "${CMAKE_CURRENT_BINARY_DIR}/main.cpp")
     target_link_libraries(catch_main PUBLIC Catch2::Catch2)
-    add_library(Catch2::Catch2WithMain ALIAS catch_main)
+    set(catch_main catch_main)
 endif()
 
 # What every Catch2 program shares: main(), the include root and one precompiled header.
@@ -20,7 +23,7 @@ file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 add_library(test_support STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TIDEGATE_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC tidegate_dev Catch2::Catch2WithMain)
+target_link_libraries(test_support PUBLIC tidegate_dev ${catch_main})
 target_compile_options(test_support PUBLIC ${TIDEGATE_TEST_FLAGS})
 set(standard_headers <algorithm> <atomic> <chrono> <condition_variable> <coroutine> <deque>
     <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <random> <sstream>
@@ -29,7 +32,8 @@ target_precompile_headers(test_support PRIVATE support/catch.hpp ${standard_head
 
 # The checks that only run a compiler would spend most of their time on the standard library.
 # With the flags in standard_library_GCC or standard_library_CLANG, it comes precompiled.
-if(NOT TIDEGATE_SANITIZE)
+if(NOT TIDEGATE_SANITIZE AND NOT ("headers" IN_LIST TIDEGATE_SKIP_TESTS AND
+        "misuse" IN_LIST TIDEGATE_SKIP_TESTS))
     set(precompile_CLANG -fpch-instantiate-templates)
     list(JOIN standard_headers "\n#include " includes)
     foreach(compiler GCC CLANG)
@@ -86,6 +90,7 @@ file(GLOB markers RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
     */CMakeLists.txt */*_test.cpp)
 list(TRANSFORM markers REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
+list(REMOVE_ITEM folders ${TIDEGATE_SKIP_TESTS})
 foreach(folder IN LISTS folders)
     if("${folder}/CMakeLists.txt" IN_LIST markers)
         add_subdirectory(${folder})

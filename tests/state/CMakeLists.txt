@@ -1,6 +1,10 @@
 # Key groups, keyed_state and the three back ends, with a private redis-server to talk to.
 
-tidegate_add_test_program(state keyed_state_test.cpp local_backends_test.cpp redis_test.cpp)
-target_link_libraries(state_tests PRIVATE tidegate::redis tidegate::rocksdb)
+tidegate_add_test_program(state keyed_state_test.cpp redis_test.cpp)
+target_link_libraries(state_tests PRIVATE tidegate::redis)
+if(NOT TIDEGATE_OTHER_STDLIB)
+    target_sources(state_tests PRIVATE local_backends_test.cpp)
+    target_link_libraries(state_tests PRIVATE tidegate::rocksdb)
+endif()
 tidegate_add_check(state
     "${PROJECT_SOURCE_DIR}/.scripts/with_redis" $<TARGET_FILE:state_tests> --durations yes)
