@@ -278,6 +278,8 @@ TEST_CASE("close lets the calls that were made finish, and cancel ends them") {
     if (cancel) store.cancel();
     CHECK(!before.is_ready());
     io.poll();
-    CHECK(test::code_of(std::move(before)) == (cancel ? errc::cancelled : std::error_code{}));
-    CHECK(test::code_of(std::move(after)) == errc::closed);
+    const std::error_code made = test::code_of(std::move(before));
+    const std::error_code refused = test::code_of(std::move(after));
+    CHECK(made == (cancel ? errc::cancelled : std::error_code{}));
+    CHECK(refused == errc::closed);
 }
