@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include <tidegate/executor.hpp>
+
 #include "queue/fixture.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
@@ -78,6 +80,14 @@ TEST_CASE("a task, a handler and a mailbox's thread are refused instead of waiti
     for (std::size_t i = 0; i < codes.size(); ++i) {
         CHECK(codes[i] == (i % 2 == 0 ? errc::queue_full : errc::would_deadlock));
     }
+}
+
+TEST_CASE("a manual executor's thread is refused room, as it may run the consumer", "[queue]") {
+    const tidegate::manual_executor mine;
+    fixture f({.capacity = 1});
+    push_all(f.a, {1});
+    CHECK(code_thrown_by([&] { push_all(f.a, {2}); }) == errc::queue_full);
+    CHECK(f.drain() == "a1");
 }
 
 TEST_CASE("a second producer is refused where the policy promises one", "[queue]") {

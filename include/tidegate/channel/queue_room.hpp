@@ -13,7 +13,16 @@
 #include <condition_variable>
 #include <mutex>
 
+#include <tidegate/executor/mail_loop.hpp>
+
 namespace tidegate::detail {
+
+/// A thread with a mailbox or a manual executor may be the one that has to make the room.
+inline bool may_wait_for_room() {
+    return !in_task() && !recycled<mail_loop>::any_of([](const mail_loop& loop) {
+        return loop.is_open() && loop.owner() == current_thread();
+    });
+}
 
 class room_signal {
 public:

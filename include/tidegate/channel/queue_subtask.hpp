@@ -11,7 +11,6 @@
 #include <tidegate/channel/queue_hub.hpp>
 #include <tidegate/channel/queue_scope.hpp>
 #include <tidegate/executor/inline_executor.hpp>
-#include <tidegate/executor/mail_loop.hpp>
 #include <tidegate/executor/waitable.hpp>
 
 namespace tidegate {
@@ -54,7 +53,8 @@ public:
     [[nodiscard]] bool try_push(Request&& request) { return offer(request); }
 
     /// If the subtask is full, waits or throws `errc::queue_full`, as the policy says. It never
-    /// waits inside a task or a handler, or on a thread that owns an open mailbox.
+    /// waits inside a task or a handler, or on a thread that owns an open mailbox or manual
+    /// executor.
     void push(Request&& request) {
         while (!offer(request)) [[unlikely]] {
             overflow(&lane::has_room);
@@ -195,10 +195,10 @@ private:
         if (Policy::on_overflow == overflow_mode::refuse) {
             fail(errc::queue_full, "is full; push later, or raise queue_options::capacity");
         }
-        if (detail::in_task() || hub_->is_consuming_here() || detail::owns_open_mailbox()) {
+        if (hub_->is_consuming_here() || !detail::may_wait_for_room()) {
             fail(errc::queue_full,
-                 "is full, and a task, a handler or a mailbox's thread may not wait for room; use "
-                 "try_push, or raise queue_options::capacity");
+                 "is full, and a task, a handler or an executor's thread may not wait for room; "
+                 "use try_push, or raise queue_options::capacity");
         }
         const auto may_go_on = [this, has_room] {
             return (*lane_.*has_room)() || lane_->is_sealed();

@@ -16,7 +16,7 @@
 #include <tidegate/channel/writer_packer.hpp>
 #include <tidegate/core/buffer.hpp>
 #include <tidegate/core/spin_lock.hpp>
-#include <tidegate/executor/mail_loop.hpp>
+#include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/future/future.hpp>
 
 namespace tidegate::detail {
@@ -44,13 +44,6 @@ using writer_queue = request_queue<writer_request, writer_queue_policy>;
 
 inline std::uint64_t weight_of(const buffer& data) noexcept {
     return data.size() + channel_state_options::request_overhead;
-}
-
-/// A thread with a mailbox or a manual executor may be the one that has to make the room.
-inline bool may_wait_for_room() {
-    return !in_task() && !recycled<mail_loop>::any_of([](const mail_loop& loop) {
-        return loop.is_open() && loop.owner() == current_thread();
-    });
 }
 
 /// An add meets no other subtask: the lane knows which sides of which checkpoint are open, and how
