@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -7,7 +6,7 @@
 #include <set>
 #include <stdexcept>
 #include <string>
-#include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -228,7 +227,8 @@ TEST_CASE("what a scheduler handed out may outlive it", "[testing]") {
     const auto nothing = [] {};
     auto queued = tidegate::async(pool, nothing);
     scheduler.reset();
-    CHECK(test::code_of(std::move(queued)) == errc::executor_closed);
+    const std::error_code dropped = test::code_of(std::move(queued));
+    CHECK(dropped == errc::executor_closed);
     CHECK(test::code_of(tidegate::async(pool, nothing)) == errc::executor_closed);
     CHECK(files.list("").empty());
 }
