@@ -55,7 +55,7 @@ struct stream_progress {
                                       std::chrono::milliseconds window,
                                       std::chrono::milliseconds lateness) {
         // Rounds down, for times before 1970 too.
-        const auto start_of = [length = window.count()](std::int64_t time) {
+        const auto start_of = [length = std::int64_t{window.count()}](std::int64_t time) {
             return time - (time % length + length) % length;
         };
         ++counts.rows;

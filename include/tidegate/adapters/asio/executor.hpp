@@ -3,7 +3,8 @@
 
 #include <chrono>
 #include <concepts>
-#include <utility>  // before Asio, which in Boost 1.74 uses it without including it
+#include <exception>
+#include <utility>  // before Asio 1.74, which uses this and <exception> without including them
 
 #include <boost/asio/execution/executor.hpp>
 #include <boost/asio/io_context.hpp>

@@ -1,8 +1,9 @@
 // Puts the parts that need a serial executor on an Asio strand.
 #pragma once
 
+#include <exception>
 #include <typeinfo>
-#include <utility>  // before Asio, which in Boost 1.74 uses it without including it
+#include <utility>  // before Asio 1.74, which uses this and <exception> without including them
 
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/io_context.hpp>

@@ -3,10 +3,11 @@
 
 #include <chrono>
 #include <concepts>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <utility>  // before Asio, which in Boost 1.74 uses it without including it
+#include <utility>  // before Asio 1.74, which uses this and <exception> without including them
 
 #include <boost/asio/basic_waitable_timer.hpp>
 

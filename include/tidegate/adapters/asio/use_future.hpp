@@ -8,7 +8,7 @@
 #include <system_error>
 #include <tuple>
 #include <type_traits>
-#include <utility>  // before Asio, which in Boost 1.74 uses it without including it
+#include <utility>  // before Asio 1.74, which uses this and <exception> without including them
 
 #include <boost/asio/async_result.hpp>
 #include <boost/asio/error.hpp>
@@ -154,6 +154,7 @@ private:
 }  // namespace detail
 }  // namespace tidegate
 
+/// @cond
 template <class R, class... Args>
 class boost::asio::async_result<tidegate::use_future_t, R(Args...)> {
     using handler =
@@ -195,3 +196,4 @@ public:
         return outcome;
     }
 };
+/// @endcond
