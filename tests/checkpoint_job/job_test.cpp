@@ -42,12 +42,13 @@ void vary(process& run, unsigned choice) {
     run.options.subtasks = 1 + choice % 4;
     run.options.watermarks = static_cast<tidegate::epoch_mode>(choice / 4 % 2);
     run.input.chunk = 3 + choice % 11;
+    if (choice % 5 == 4) run.options.max_per_key = 1;
 }
 
 /// Makes a short stream take several checkpoints, with records in the channels.
 void congest(process& run, barrier_kind kind) {
     run.options.barriers = kind;
-    run.options.checkpoint_every = 30 * run.tick;
+    run.options.checkpoint_every = (kind == barrier_kind::aligned ? 0 : 30) * run.tick;
     run.options.alignment_timeout = 2 * run.tick;
     run.options.max_in_flight = 1;
     run.options.channel_capacity = 4;
@@ -125,7 +126,7 @@ TEST_CASE("a crash at any storage step loses and repeats nothing", "[keyed_job]"
             congest(run, kind);
             run.fails_at = step;
             const auto outcome = run.finish();
-            for (const auto& each : run.checkpoints) overtook |= each.channel_bytes > 20 * 1024;
+            for (const auto& each : run.checkpoints) overtook |= each.channel_bytes > 20'480;
             if (outcome) {
                 REQUIRE(run.checkpoints.size() > 1);
                 break;
@@ -367,6 +368,46 @@ TEST_CASE("a stalled subtask stops the source, and the status names it", "[keyed
     check_finishes(run, on);
 }
 
+TEST_CASE("max_per_key leaves a hot key's records where a barrier overtakes them", "[keyed_job]") {
+    std::vector<std::uint64_t> overtaken;
+    for (const std::size_t limit : {1U, 40U}) {
+        world on(std::vector<model::event>(40, {1, {}}));
+        process run(on, 0);
+        congest(run, barrier_kind::unaligned);
+        run.input.chunk = run.options.max_in_flight = 40;
+        run.options.max_per_key = limit;
+        run.options.checkpoint_every = 80 * run.tick;
+        check_finishes(run, on);
+        overtaken.push_back(run.checkpoints.at(0).channel_bytes);
+    }
+    CHECK((overtaken[0] > 100 && overtaken[1] == 0));
+}
+
+TEST_CASE("channels hold little while subtasks are slow, and more when not", "[keyed_job]") {
+    const auto longest_queue = [](bool adaptive, tidegate::duration tick) {
+        world on(model::make_stream(16, 900));
+        process run(on, 0);
+        run.tick = tick;
+        run.input.chunk = 0;
+        run.options.subtasks = 1;
+        run.options.max_in_flight = 16;
+        run.options.channel_capacity = 200;
+        run.options.adaptive_channels = adaptive;
+        run.start();
+        std::size_t longest = 0;
+        run.run_until([&] {
+            const tidegate::job_status now = run.job->status();
+            longest = std::max(longest, now.queued[0]);
+            return longest >= 150 || now.saved.records > 250;
+        });
+        cancel(run);
+        return longest;
+    };
+    CHECK(longest_queue(true, std::chrono::milliseconds(5)) < 100);
+    CHECK(longest_queue(true, std::chrono::microseconds(1)) >= 150);
+    CHECK(longest_queue(false, std::chrono::milliseconds(5)) >= 150);
+}
+
 TEST_CASE("a barrier with a timeout overtakes only when it is late", "[keyed_job]") {
     for (const bool late : {false, true}) {
         world on(model::make_stream(12, 120));
@@ -411,8 +452,8 @@ TEST_CASE("a logic may be plain functions, and needs on_timer only for timers", 
                                 {here, here, here, tidegate::memory_file_system{}, "job"}};
         auto ended = job.run();
         only.poll();
-        CHECK(test::code_of(std::move(ended)) ==
-              (value == 0 ? std::error_code() : errc::invalid_argument));
+        const std::error_code code = test::code_of(std::move(ended));
+        CHECK(code == (value == 0 ? std::error_code() : errc::invalid_argument));
         CHECK(output.contents() == (value == 0 ? "312" : ""));
     }
 }

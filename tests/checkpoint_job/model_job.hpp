@@ -142,7 +142,8 @@ struct logic {
 struct source {
     bool read(tidegate::job_input<int, reading>& input, const std::stop_token& stop) {
         if (on_read) on_read(next, stop);
-        for (const std::size_t end = std::min(next + chunk, events->size()); next < end; ++next) {
+        const std::size_t wanted = chunk == 0 ? input.room() : chunk;
+        for (const std::size_t end = std::min(next + wanted, events->size()); next < end; ++next) {
             const auto& [key, record] = (*events)[next];
             if (key) {
                 input.add(*key, record);
@@ -157,7 +158,7 @@ struct source {
     void resume(std::string_view position) { next = std::stoul(std::string(position)); }
 
     const std::vector<event>* events;
-    std::size_t chunk = 7;
+    std::size_t chunk = 7;  // 0 for as many as the job asks for
     std::function<void(std::size_t next, const std::stop_token&)> on_read{};
     std::size_t next = 0;
 };

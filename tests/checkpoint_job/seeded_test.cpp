@@ -2,6 +2,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <stdexcept>
 #include <stop_token>
 #include <string>
@@ -56,6 +57,7 @@ private:
                 .watermarks =
                     random_.pick({tidegate::epoch_mode::serial, tidegate::epoch_mode::parallel}),
                 .max_in_flight = random_.pick<std::size_t>({1, 2, 5, 100}),
+                .max_per_key = random_.pick<std::size_t>({1, 2, 100}),
                 .channel_capacity = random_.pick<std::size_t>({1, 8, 100}),
                 .max_pending_output = random_.pick<std::size_t>({1, 100, 100'000, 100'000}),
                 .key_groups = 8};
@@ -76,10 +78,13 @@ private:
         tidegate::job_environment environment{scheduler_.make_mailbox("home"),
                                               scheduler_.make_pool("workers"), io,
                                               scheduler_.files(), "job"};
+        const model::probe flaky = [this, fails = may_stop && random_.below(8) == 0] {
+            if (fails && random_.below(50) == 0) throw std::runtime_error("simulated fault");
+        };
         if (random_.below(4) != 0) {
-            environment.make_backend = [io, trips = scheduler_.make_pool("trips"),
+            environment.make_backend = [io, flaky, trips = scheduler_.make_pool("trips"),
                                         below = random_.pick({0U, 1000U})] {
-                return tidegate::any_state_backend(model::distant_backend(io, trips, below));
+                return tidegate::any_state_backend(model::distant_backend(io, trips, below, flaky));
             };
         }
         const auto use_storage = [this] {
@@ -88,9 +93,9 @@ private:
         };
         model::source source{&events_, 1 + random_.below(30)};
         source.on_read = [use_storage](std::size_t, const std::stop_token&) { use_storage(); };
-        const model::logic logic{[this, fails = may_stop && random_.below(8) == 0] {
+        const model::logic logic{[this, flaky] {
             called_late_ |= ended_;
-            if (fails && random_.below(40) == 0) throw std::runtime_error("simulated fault");
+            flaky();
         }};
         tidegate::keyed_job job(source, logic, model::torn_output{output_, use_storage},
                                 environment, watched(choose_options()));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -19,6 +20,10 @@ template <class Key, class Record>
 class job_input {
 public:
     explicit job_input(detail::stream_writer& stream) noexcept : stream_(stream) {}
+
+    /// How many records this read is asked for: at least 1. More are taken too, but an aligned
+    /// checkpoint then has to wait for them.
+    [[nodiscard]] std::size_t room() const noexcept { return stream_.room; }
 
     void add(const Key& key, const Record& record) {
         stream_.add_record(encoded(key, key_), encoded(record, record_));

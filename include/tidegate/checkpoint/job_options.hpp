@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -64,8 +65,13 @@ struct job_options {
     epoch_mode watermarks = epoch_mode::parallel;
     /// Records that one subtask has started and not finished.
     std::size_t max_in_flight = 6000;
+    /// The same for one key. Every barrier waits for them, one after another.
+    std::size_t max_per_key = std::numeric_limits<std::size_t>::max();
     /// The source is not read while this many records and watermarks wait for any one subtask.
     std::size_t channel_capacity = 16384;
+    /// Lowers that to about what a subtask takes in half of `checkpoint_every`, so that slow
+    /// subtasks do not make checkpoints slow.
+    bool adaptive_channels = true;
     /// With this many bytes of output uncommitted, the source waits and a checkpoint begins.
     std::size_t max_pending_output = std::size_t{16} << 20U;
     /// The most subtasks that the job can ever have.

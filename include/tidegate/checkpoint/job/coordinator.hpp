@@ -90,6 +90,7 @@ private:
     static job_options checked(job_options options) {
         check_key_groups(options.subtasks, options.key_groups);
         require_positive(options.max_in_flight, "keyed_job: max_in_flight");
+        require_positive(options.max_per_key, "keyed_job: max_per_key");
         require_positive(options.channel_capacity, "keyed_job: channel_capacity");
         require_positive(options.max_pending_output, "keyed_job: max_pending_output");
         options.settings.push_back({"key_groups", std::to_string(options.key_groups)});
@@ -161,8 +162,9 @@ private:
         channel_state_factory writers(environment_.io, where.files, where.directory,
                                       writer_options());
         for (std::size_t index = 0; index < backends.size(); ++index) {
-            subtask_setup setup{link(index), environment_.workers,   backends[index],    where,
-                                {},          options_.max_in_flight, options_.watermarks};
+            subtask_setup setup{
+                link(index), environment_.workers,   backends[index],      where,
+                {},          options_.max_in_flight, options_.max_per_key, options_.watermarks};
             if (options_.barriers != barrier_kind::aligned) {
                 setup.writer.emplace(writers.join("subtask " + std::to_string(index)));
             }

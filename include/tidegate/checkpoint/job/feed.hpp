@@ -45,6 +45,7 @@ struct stream_writer {
 
     batch_router router;
     source_progress progress{};
+    std::size_t room = 1;  // the records that the read under way is asked for
 };
 
 /// The user's source, without its types.
@@ -78,9 +79,10 @@ public:
         return async(reads_, [from = reader_, at = position_] { from->source->resume(at); });
     }
 
-    future<source_read> read() {
-        return async(reads_, [from = reader_, stop = stop_.get_token()] {
+    future<source_read> read(std::size_t room) {
+        return async(reads_, [from = reader_, room, stop = stop_.get_token()] {
             if (stop.stop_requested()) rethrow(stock_failure<errc::cancelled>());
+            from->stream.room = room;
             return from->read(stop);
         });
     }

@@ -1,13 +1,16 @@
 // The moving part of a job: source, channels, subtasks and sink, as its home sees them.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <stop_token>
 #include <utility>
 #include <vector>
 
+#include <tidegate/checkpoint/job/channel_limit.hpp>
 #include <tidegate/checkpoint/job/user_parts.hpp>
 #include <tidegate/checkpoint/job_options.hpp>
 #include <tidegate/future/sleep.hpp>
@@ -22,7 +25,8 @@ public:
                {options.subtasks, options.key_groups}, options.subtasks),
           sink(feed, options.subtasks, parts.sort_by_key, environment.home.owner()),
           home_(environment.home),
-          channel_capacity_(options.channel_capacity),
+          limit_(options.subtasks, options.channel_capacity, options.adaptive_channels,
+                 options.checkpoint_every / 2),
           max_pending_output_(options.max_pending_output) {}
 
     // Subtasks are left only if the home has closed.
@@ -38,6 +42,7 @@ public:
 
     void on_report(std::size_t subtask, subtask_report report, pending_snapshot saved) override {
         if (report.barrier) snapshots.at(subtask) = std::move(saved);
+        limit_.on_taken(subtask, report.taken, home_.now());
         if (!failure) guarded([&] { sink.receive(subtask, std::move(report)); });
     }
 
@@ -49,15 +54,15 @@ public:
     }
 
     /// Ends reads and transfers, and keeps the subtasks from starting more. Any thread.
-    void request_stop() noexcept {
-        stop.request_stop();
+    void request_stop() const noexcept {
+        std::stop_source(stop).request_stop();
         feed.stop();
     }
 
     /// Reads if there is room, and wakes the coroutine if its wait is over.
     void carry_on() {
         if (!reading && !subtasks.empty() && !feed.is_over() && !is_output_full() &&
-            feed.longest_queue() < channel_capacity_) {
+            feed.longest_queue() < limit_.get()) {
             read();
         }
         if (awaited_ && awaited_()) alarm_.request_stop();
@@ -130,7 +135,9 @@ private:
                 if (const auto self = weak.lock()) self->guarded([&] { self->on_read(outcome); });
             });
         };
-        (void)feed.read().handle(inline_executor{}, deliver);
+        // At least half of the limit, so that full channels are not topped up a record at a time.
+        const std::size_t room = limit_.get() - std::min(feed.longest_queue(), limit_.get() / 2);
+        (void)feed.read(room).handle(inline_executor{}, deliver);
         reading = true;
     }
 
@@ -156,7 +163,7 @@ private:
     }
 
     mailbox_executor home_;
-    std::size_t channel_capacity_;
+    channel_limit limit_;
     std::size_t max_pending_output_;
     std::function<bool()> awaited_;
     std::stop_source alarm_;

@@ -45,7 +45,9 @@ public:
               setup_.workers,
               [link = setup_.link] { link.fail(stock_failure<errc::executor_closed>()); })),
           runner_(get_executor(),
-                  {.max_in_flight = setup_.max_in_flight, .max_pending_epochs = max_marks},
+                  {.max_in_flight = setup_.max_in_flight,
+                   .max_per_key = setup_.max_per_key,
+                   .max_pending_epochs = max_marks},
                   {{}, setup_.link}),
           aligner_(*this, 1, {}, told_clock{&now_}, get_executor()) {}
 
@@ -201,7 +203,7 @@ private:
     bool wait_for_room() {
         if (std::exchange(pump_is_coming_, true)) return false;
         // If there will never be room, the runner's observer has told the job why.
-        (void)runner_.ready().handle(inline_executor{}, [this](const result<void>& room) {
+        (void)runner_.ready(key_).handle(inline_executor{}, [this](const result<void>& room) {
             if (room) post([this] { pump(); });
         });
         return false;

@@ -63,6 +63,7 @@ struct subtask_setup {
     snapshot_location where;                     // its token stops the subtask too
     std::optional<channel_state_writer> writer;  // none if the barriers are aligned
     std::size_t max_in_flight = 0;
+    std::size_t max_per_key = 0;
     epoch_mode watermarks = epoch_mode::parallel;
 };
 
