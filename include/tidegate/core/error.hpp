@@ -191,5 +191,7 @@ inline void require_positive(std::size_t value, std::string_view name) {
 }  // namespace detail
 }  // namespace tidegate
 
+/// @cond
 template <>
 struct std::is_error_code_enum<tidegate::errc> : std::true_type {};
+/// @endcond
