@@ -59,7 +59,7 @@ TEST_CASE_METHOD(listening_rig, "data comes in buffers of the reader's size, and
 }
 
 TEST_CASE_METHOD(listening_rig, "every channel is told of a failure", "[channel_reader]") {
-    const std::stop_source stop;
+    std::stop_source stop;
     channel_state_reader reader({.stop = stop.get_token()});
     const channel_state state = write_small()[1];
     auto all = sinks();
