@@ -61,3 +61,29 @@ WORKLOADS = [
     Workload("U1", "s5cmd", 0, copies=Copy(("small",), "up")),
     Workload("U2", "s5cmd", 0, copies=Copy(("large",), "up")),
 ]
+
+# For --scale. Each of these benchmarks gives the figures named, in ns.
+PROBES = {
+    "floor/atomic": {"mean": "an uncontended atomic exchange"},
+    "floor/malloc": {"mean": "malloc and free"},
+    "floor/line": {"mean": "a cache line to another core and back"},
+    "floor/futex": {"mean": "a futex wake to another thread and back"},
+    "hop/warm": {"p50": "a hop to a pool and back, median", "p99": "  99th percentile"},
+    "hop/asleep": {"p50": "the same when the pool sleeps, median", "p99": "  99th percentile"},
+    "idle/mailbox": {"cpu": "CPU time of a mailbox in an idle second"},
+    "idle/pool": {"cpu": "CPU time of a pool of 4 in an idle second"},
+}
+
+# For --scale. A part has the benchmarks scale/PART/1 and scale/PART/10.
+PARTS = [
+    "keys",
+    "records",
+    "epochs",
+    "event_timers",
+    "clock_timers",
+    "queue_subtasks",
+    "channel_subtasks",
+    "subtasks_in_a_file",
+    "files",
+    "partitions",
+]

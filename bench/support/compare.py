@@ -9,6 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 import copies
+import scale
 import subjects
 from workloads import WORKLOADS, Workload
 
@@ -20,17 +21,6 @@ class Comparison(NamedTuple):
     ours: float
     theirs: float
     speed_up: float
-
-
-def take_turns(samplers: list[subjects.Sampler], rounds: int) -> list[list[float]]:
-    """Each sampler's samples. Every other round runs backwards, so that drift favours none."""
-    samples: list[list[float]] = [[] for _ in samplers]
-    turns = list(zip(samplers, samples))
-    for _ in range(rounds):
-        for sampler, taken in turns:
-            taken.append(sampler())
-        turns.reverse()
-    return samples
 
 
 def samplers_of(workload: Workload, jvms: ExitStack) -> list[subjects.Sampler]:
@@ -50,7 +40,7 @@ def compare(workload: Workload, rounds: int | None) -> Comparison:
     with ExitStack() as jvms:
         tidegate, first, *others = samplers_of(workload, jvms)
         # Ours goes second, which is next to both variants of a peer that has two.
-        samples = take_turns([first, tidegate, *others], rounds)
+        samples = subjects.take_turns([first, tidegate, *others], rounds)
     ours = samples.pop(1)
     theirs = min(samples, key=median)
     # A host that moves virtual CPUs changes cross-thread costs severalfold, so only neighbouring
@@ -94,11 +84,18 @@ def selected_by(name: str) -> list[Workload]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--tsv", action="store_true", help="print workload, peer and speed-up")
+    parser.add_argument(
+        "--scale",
+        action="store_true",
+        help="instead, measure the machine's floors, a hop, idle CPU and each part at two sizes",
+    )
     parser.add_argument("--rounds", type=int, help="samples of each side (default 11, or 3)")
     parser.add_argument("ids", metavar="ID", nargs="*", type=selected_by, help="default: all")
     arguments = parser.parse_intermixed_args()
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if arguments.scale and (arguments.tsv or arguments.ids):
+        parser.error("--scale compares with no peer, so it takes neither --tsv nor an ID")
     return arguments
 
 
@@ -112,6 +109,10 @@ def run_again_with(server: str) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
+    if arguments.scale:
+        scale.print_tables(arguments.rounds or 3)
+        return
+
     chosen = list(dict.fromkeys(workload for found in arguments.ids for workload in found))
     workloads = chosen or WORKLOADS
 

@@ -40,11 +40,16 @@ inline void check(bool holds, const char* failure = "wrong result") {
 
 /// Calls of operator new on all threads. Stays 0 in a program without counting_new.cpp.
 inline std::atomic<std::int64_t> allocations{0};
+/// The bytes that those calls hold now, and the most that they have held.
+inline std::atomic<std::int64_t> live_bytes{0};
+inline std::atomic<std::int64_t> peak_bytes{0};
 
 /// Warms `round` up, then times it and counts its allocations. A round does `ops` operations.
 /// `tidy_up` runs after each round, off the clock, for a check too slow to be part of it.
 template <std::invocable Round, class TidyUp = std::nullptr_t>
 void measure(benchmark::State& state, std::int64_t ops, Round round, TidyUp tidy_up = nullptr) {
+    const std::int64_t bytes_before = live_bytes;
+    peak_bytes = bytes_before;
     round();
     if constexpr (std::invocable<TidyUp>) tidy_up();
 
@@ -63,6 +68,7 @@ void measure(benchmark::State& state, std::int64_t ops, Round round, TidyUp tidy
     state.SetItemsProcessed(total_ops);
     state.counters["allocations_per_op"] =
         static_cast<double>(allocated) / static_cast<double>(total_ops);
+    state.counters["peak_bytes"] = static_cast<double>(peak_bytes - bytes_before);
 }
 
 }  // namespace bench

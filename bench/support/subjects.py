@@ -22,6 +22,17 @@ class BenchmarkError(Exception):
     """A benchmark could not be built, did not run, or got a wrong result."""
 
 
+def take_turns(samplers: list[Sampler], rounds: int) -> list[list[float]]:
+    """Each sampler's samples. Every other round runs backwards, so that drift favours none."""
+    samples: list[list[float]] = [[] for _ in samplers]
+    turns = list(zip(samplers, samples))
+    for _ in range(rounds):
+        for sampler, taken in turns:
+            taken.append(sampler())
+        turns.reverse()
+    return samples
+
+
 @cache
 def prepare(subject: str) -> str:
     """Installs and builds a subject, and returns where it is."""
@@ -32,12 +43,12 @@ def prepare(subject: str) -> str:
     return done.stdout.strip()
 
 
-def run_benchmark(program: Path, name: str) -> dict[str, Any]:
+def run_benchmark(program: Path, name: str, seconds: float = SAMPLE_SECONDS) -> dict[str, Any]:
     """Runs one Google Benchmark, and returns its report."""
     command = [
         str(program),
         f"--benchmark_filter=^{name}(/|$)",
-        f"--benchmark_min_time={SAMPLE_SECONDS}",
+        f"--benchmark_min_time={seconds}",
         "--benchmark_format=json",
     ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
