@@ -59,6 +59,7 @@ private:
                 .max_in_flight = random_.pick<std::size_t>({1, 2, 5, 100}),
                 .max_per_key = random_.pick<std::size_t>({1, 2, 100}),
                 .channel_capacity = random_.pick<std::size_t>({1, 8, 100}),
+                .adaptive_channels = random_.chance(0.5),
                 .max_pending_output = random_.pick<std::size_t>({1, 100, 100'000, 100'000}),
                 .key_groups = 8};
     }
