@@ -19,6 +19,8 @@ namespace tidegate {
 /// - `commit(pending)` comes once that manifest is published, and returns when the output is
 ///   durable and ends with these bytes. A job starts by committing the restored checkpoint's again,
 ///   or `pending_output{}` if there is none, which discards whatever came later.
+///
+/// It must keep a second writer out, because a job that was fenced may still commit.
 template <class O>
 concept committed_output =
     std::copy_constructible<O> &&

@@ -110,8 +110,7 @@ public:
         return true;
     }
 
-    /// Gives an attempt up, finished or not. A partition that `failure` says is lost is taken for
-    /// so.
+    /// Gives an attempt up, finished or not. If `failure` names a lost partition, loses that too.
     recovery fail(const task_attempt& attempt, const std::exception_ptr& failure = nullptr) {
         return entered().fail(attempt, failure);
     }

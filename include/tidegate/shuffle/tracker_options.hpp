@@ -48,8 +48,7 @@ struct task_connection {
 
 struct started_task {
     task_attempt attempt;
-    /// One for each output. Fails if a registration does, or if the attempt or a partition ends
-    /// first.
+    /// One for each output. Fails if a registration does, or the attempt or a partition ends first.
     future<std::vector<partition_descriptor>> outputs;
 };
 

@@ -16,6 +16,8 @@
 
 namespace tidegate {
 
+/// The partitions that one worker holds for a `local_shuffle`.
+///
 /// Every request may come twice. Files are removed on `io`, and a future is ready when they are.
 ///
 /// Thread safety: the thread that constructed it. Blocking: never.
