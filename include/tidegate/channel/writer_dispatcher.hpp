@@ -37,6 +37,11 @@ private:
     /// After this much it tells the subtasks, so that they refill while it writes.
     static constexpr std::uint64_t credit_weight = std::uint64_t{256} << 10U;
 
+    struct tally {
+        std::uint64_t taken = 0;
+        bool is_credited = true;
+    };
+
     writer_queue& queue() override {
         if (!queue_) {
             const queue_options sizes{
@@ -48,7 +53,8 @@ private:
 
     bool take_turn(bool is_dropped) noexcept override {
         is_dropped_ = is_dropped;
-        taken_.resize(members_.size());
+        tallies_.resize(members_.size());
+        uncredited_.reserve(members_.size());
         if (is_dropped) fail_all();
         const auto on_request = [this](subtask_id member, writer_request&& request) {
             take(member, request);
@@ -68,7 +74,9 @@ private:
     }
 
     void count(std::size_t member, const buffer& data) noexcept {
-        taken_[member] += weight_of(data);
+        tally& own = tallies_[member];
+        if (std::exchange(own.is_credited, false)) uncredited_.push_back(member);
+        own.taken += weight_of(data);
         total_ += weight_of(data);
     }
 
@@ -200,15 +208,21 @@ private:
     }
 
     void credit_all() {
-        for (const auto& each : members_) credit(*each, taken_[each->number]);
+        for (const std::size_t member : uncredited_) {
+            members_[member]->lane.credit(tallies_[member].taken);
+            tallies_[member].is_credited = true;
+        }
+        uncredited_.clear();
         credited_ = total_;
+        serve_waiting_members();
     }
 
     std::shared_ptr<const writer_setup> setup_;
     std::optional<writer_queue> queue_;  // made by the first join, once the waker can point here
 
     // These belong to the turn that is running.
-    alignas(cache_gap) std::vector<std::uint64_t> taken_;  // by member
+    alignas(cache_gap) std::vector<tally> tallies_;  // by member
+    std::vector<std::size_t> uncredited_;            // so that a quiet member costs nothing
     std::uint64_t total_ = 0;
     std::uint64_t credited_ = 0;  // how much of that the members know of
     bool is_dropped_ = false;

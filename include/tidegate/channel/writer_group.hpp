@@ -33,6 +33,7 @@ struct writer_member {
     std::condition_variable changed;
     std::optional<std::uint64_t> wake_at;  // how much must be taken before blocked adds try again
     std::list<std::pair<std::size_t, promise<void>>> want_room;
+    bool is_waiting = false;  // listed by its group, for `wake_at` or `want_room`
     writer_lane lane;
 };
 
@@ -133,6 +134,7 @@ public:
 
     future<void> ready(writer_member& own, std::size_t bytes) {
         const change guard(*this);
+        list_as_waiting(own);
         future<void> room = own.want_room.emplace_back(bytes, promise<void>()).second.get_future();
         offer_room(own);
         return room;
@@ -177,13 +179,17 @@ protected:
         hold wake_;
     };
 
-    /// With the mutex: the dispatcher has taken this much from the member, in all.
-    void credit(writer_member& own, std::uint64_t taken) {
-        own.lane.credit(taken);
-        offer_room(own);
-        if (!own.wake_at || taken < *own.wake_at) return;
-        own.wake_at.reset();
-        own.changed.notify_all();
+    /// With the mutex, once the lanes know what the dispatcher has taken.
+    void serve_waiting_members() {
+        for (writer_member* own : waiting_) {
+            offer_room(*own);
+            if (own->wake_at && own->lane.taken() >= *own->wake_at) {
+                own->wake_at.reset();
+                own->changed.notify_all();
+            }
+            own->is_waiting = own->wake_at || !own->want_room.empty();
+        }
+        std::erase_if(waiting_, [](const writer_member* own) { return !own->is_waiting; });
     }
 
     std::mutex mutex_;
@@ -202,6 +208,7 @@ private:
             const bool can_wait = may_wait_for_room() && !ledger_.awaits_future(own.number);
             if (own.lane.add(request, can_wait)) return;
             if (!can_wait) return overflow(own, request.id);
+            list_as_waiting(own);
             // Not before half is gone, so that each wake-up is worth its cost.
             if (!own.wake_at) own.wake_at = own.lane.taken() + (own.lane.queued() + 1) / 2;
             guard.wait(own.changed);
@@ -230,6 +237,11 @@ private:
         ledger_.abort(own.number, id, make_failure(errc::queue_full, text));
     }
 
+    void list_as_waiting(writer_member& own) {
+        if (!own.is_waiting) waiting_.push_back(&own);
+        own.is_waiting = true;
+    }
+
     void offer_room(writer_member& own) {
         own.want_room.remove_if([&](auto& wanted) {
             if (!own.lane.has_room(wanted.first) && !ledger_.has_left(own.number)) return false;
@@ -252,6 +264,7 @@ private:
         }
     }
 
+    std::vector<writer_member*> waiting_;
     std::size_t max_size_;
     std::uint64_t budget_;
     std::size_t number_;

@@ -138,12 +138,14 @@ public:
     };
 
     /// The oldest checkpoint, if the dispatcher has had all its data.
-    [[nodiscard]] std::optional<sealable> next_to_seal() const {
+    [[nodiscard]] std::optional<sealable> next_to_seal() {
         if (pending_.empty()) return std::nullopt;
-        const auto& [id, oldest] = *pending_.begin();
+        auto& [id, oldest] = *pending_.begin();
+        for (; oldest.settled < oldest.parts.size(); ++oldest.settled) {
+            if (oldest.parts[oldest.settled].state < stage::taken) return std::nullopt;
+        }
         sealable due{id};
         for (std::size_t member = 0; member < oldest.parts.size(); ++member) {
-            if (oldest.parts[member].state < stage::taken) return std::nullopt;
             if (oldest.parts[member].state == stage::out) due.out.push_back(member);
         }
         return due;
@@ -193,6 +195,7 @@ private:
     struct checkpoint {
         std::vector<part> parts;
         std::stop_source stop{};
+        std::size_t settled = 0;  // the parts before this one are taken or out, and stay so
     };
 
     struct member_record {
