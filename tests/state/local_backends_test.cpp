@@ -1,4 +1,5 @@
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <set>
 #include <stop_token>
@@ -169,6 +170,32 @@ TEST_CASE_METHOD(disk_rig, "RocksDB clears what a killed run left, and nothing e
     };
     check_failure(failure_of([&] { return job_rig(under_a_file).kept; }), errc::invalid_argument,
                   "3/notes");
+}
+
+TEST_CASE("key groups that are wrong under a right checksum are refused", "[memory]") {
+    job_rig job(in_memory);
+    const auto failure_with = [&](key_group_range groups) {
+        auto part = detail::read_part({"", golden("memory.description"), {}}, "memory", 7, 8);
+        part.groups = groups;
+        part.handles = {as_handle(golden("memory.snapshot"))};  // which has groups 0 to 2
+        return failure_of([&] {
+            job.wait(job.subtasks[0].restore(7, {0, 2, 8}, {std::move(part).save()},
+                                             {memory_file_system(), "store"}));
+        });
+    };
+    CHECK_FALSE(failure_with({0, 3, 8}));
+    check_failure(failure_with({0, 2, 8}), errc::damaged, "another subtask's key group");
+    check_failure(failure_with({0, UINT32_MAX, 8}), errc::damaged, "no subtask can have");
+    check_failure(failure_with({1, 1, 8}), errc::damaged, "no subtask can have");
+}
+
+TEST_CASE("a RocksDB snapshot with a repeated or impossible file name is damaged", "[rocksdb]") {
+    for (const std::string& name : lines{"1.sst", "../2.sst", "", "LOG", {"2\0.sst", 6}}) {
+        const std::vector<detail::rocks::file_label> labels{{"1.sst"}, {name}};
+        const detail::snapshot_part part{"rocksdb", 7, {}, encode(labels), {2, inline_bytes{}}};
+        check_failure(failure_of([&] { return detail::rocks::files_of(part); }), errc::damaged,
+                      "its file 2");
+    }
 }
 
 TEST_CASE("the golden memory snapshot is read, and is what is written today", "[memory]") {

@@ -181,6 +181,13 @@ TEST_CASE_METHOD(redis_rig, "a server that has lost any of the state is refused"
     CHECK_NOTHROW(job.verify());
 }
 
+TEST_CASE_METHOD(redis_rig, "a field that only looks like a seal is refused", "[redis]") {
+    const std::string field = GENERATE("7", "07:1");
+    work();
+    ask({"HSET", "tidegate:job:seals", field, "token"});
+    check_failure(job.failure_of_restoring(1), errc::damaged, "a field that is no seal");
+}
+
 TEST_CASE_METHOD(redis_rig, "a checkpoint of another run, job or kind is refused", "[redis]") {
     work();
     const auto saved = job.kept[2].saved;

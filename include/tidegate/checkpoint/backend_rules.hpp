@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <exception>
-#include <random>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -15,6 +14,7 @@
 #include <tidegate/core/codec.hpp>
 #include <tidegate/files/frame_reader.hpp>
 #include <tidegate/files/frame_writer.hpp>
+#include <tidegate/files/label.hpp>
 
 namespace tidegate::detail {
 
@@ -53,6 +53,9 @@ inline snapshot_part read_part(saved_state saved, std::string_view kind, checkpo
                                key_group total) {
     auto part = decode<snapshot_part>(
         unframe(state_description_format, text_as_bytes(saved.description), saved.name));
+    if (part.groups.first >= part.groups.end || part.groups.end > part.groups.total) {
+        raise(errc::damaged, part.name() + " is damaged: no subtask can have those groups");
+    }
     const std::string checkpoint = "checkpoint " + std::to_string(id);
     if (part.kind != kind) {
         raise(errc::incompatible, checkpoint + " was saved by the " + part.kind +
@@ -103,8 +106,6 @@ public:
 
     /// The checkpoint that was last restored or snapshot.
     [[nodiscard]] checkpoint_id latest() const noexcept { return latest_; }
-
-    [[nodiscard]] bool usable() const noexcept { return restored_ && !failure_; }
 
     void restored(checkpoint_id id, const key_group_range& groups) noexcept {
         groups_ = groups;
@@ -171,15 +172,6 @@ private:
 /// Ties a file to its description, so that another whole snapshot cannot stand in for it.
 inline std::uint64_t add_to_digest(std::uint64_t digest, const_bytes payload) noexcept {
     return xxh3_checksum::of({&payload, 1}, digest);
-}
-
-/// Sixteen hexadecimal digits that nobody else has.
-inline std::string unique_label() {
-    thread_local std::random_device entropy;  // a seeded generator would repeat itself after a fork
-    std::uint64_t bits = std::uint64_t{entropy()} << 32U | entropy();
-    std::string label;
-    for (; label.size() < 16; bits >>= 4U) label += "0123456789abcdef"[bits & 15U];
-    return label;
 }
 
 /// The start of the names of one snapshot's files.

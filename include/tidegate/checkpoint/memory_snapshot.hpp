@@ -107,6 +107,7 @@ inline void read_memory_snapshot(const snapshot_part& part, const snapshot_locat
         digest = add_to_digest(digest, frame->payload);
         byte_reader entries = file.fields_of(*frame);
         const auto group = static_cast<key_group>(entries.get_number(groups.total - 1));
+        if (!part.groups.contains(group)) entries.fail("it has another subtask's key group");
         while (groups.contains(group) && !entries.at_end()) {
             const std::string_view key = entries.get_string();
             tables[group - groups.first].put(key, entries.get_string());

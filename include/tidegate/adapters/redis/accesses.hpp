@@ -13,17 +13,10 @@
 
 #include <tidegate/adapters/redis/job_keys.hpp>
 #include <tidegate/adapters/redis/recent_reads.hpp>
+#include <tidegate/adapters/redis/stored_text.hpp>
 #include <tidegate/checkpoint/batch_keys.hpp>
 
 namespace tidegate::detail::redis {
-
-/// A stamp is a number as `byte_writer` writes it, which ends at its first byte below 128.
-inline std::string_view without_stamp(std::string_view stored, const job_keys& keys) {
-    for (std::size_t i = 0; i < stored.size(); ++i) {
-        if (static_cast<unsigned char>(stored[i]) < 0x80) return stored.substr(i + 1);
-    }
-    keys.lost("a value in '" + keys.values + "' has no stamp");
-}
 
 /// `stored` is what the server has for each of `uses`, or empty where it has nothing.
 inline commands changes_for(const job_keys& keys, checkpoint_id after,
@@ -90,7 +83,10 @@ inline void serve(job_keys& keys, recent_reads& recent, const backend_position& 
     });
 
     for (const std::size_t i : asked) {
-        if (!stored[i].empty()) uses[i].stored = without_stamp(stored[i], keys);
+        if (!stored[i].empty()) {
+            uses[i].stored = without_stamp(stored[i]);
+            if (!uses[i].stored) keys.lost("a value in '" + keys.values + "' has no stamp");
+        }
         if (uses[i].last_write == nullptr) recent.remember(uses[i], stored[i]);
     }
     touched.answer_reads();

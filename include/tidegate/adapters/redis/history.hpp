@@ -16,6 +16,7 @@
 #include <vector>
 
 #include <tidegate/adapters/redis/job_keys.hpp>
+#include <tidegate/adapters/redis/stored_text.hpp>
 #include <tidegate/checkpoint/batch_keys.hpp>
 #include <tidegate/files/file_copier.hpp>
 
@@ -31,20 +32,13 @@ struct snapshot_details {
 /// Tokens by checkpoint and group. A revoked seal has an empty one.
 using seal_table = std::map<std::pair<checkpoint_id, key_group>, std::string>;
 
-inline std::string seal_name(checkpoint_id id, key_group group) {
-    return std::to_string(id) + ":" + std::to_string(group);
-}
-
 inline seal_table read_seals(const job_keys& keys, const redisReply& all) {
     seal_table seals;
     const auto items = items_of(all);
     for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
-        const std::string_view name = text_of(*items[i]);
-        const std::size_t colon = name.find(':');
-        const auto id = to_number<checkpoint_id>(name.substr(0, colon));
-        const auto group = to_number<key_group>(name.substr(colon + 1));
-        if (!id || !group) keys.lost("'" + keys.seals + "' has a field that is no seal");
-        seals[{*id, *group}] = text_of(*items[i + 1]);
+        const auto seal = seal_named(text_of(*items[i]));
+        if (!seal) keys.lost("'" + keys.seals + "' has a field that is no seal");
+        seals[*seal] = text_of(*items[i + 1]);
     }
     return seals;
 }

@@ -8,6 +8,7 @@
 #include <span>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <variant>
@@ -76,7 +77,13 @@ inline saved_files files_of(const snapshot_part& part) {
     }
     saved_files files;
     for (std::size_t i = 0; i < labels.size(); ++i) {
-        files[labels[i].name] = {labels[i].digest, part.handles[i]};
+        const auto& [name, digest] = labels[i];
+        const bool is_plain = name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+        if (!is_plain || !is_needed(name) || files.contains(name)) {
+            raise(errc::damaged, part.name() + " is damaged: its file " + std::to_string(i + 1) +
+                                     " has the name of another, or none that RocksDB gives");
+        }
+        files[name] = {digest, part.handles[i]};
     }
     return files;
 }
