@@ -1,0 +1,331 @@
+// The targets for what tidegate stores. docs/formats.md gives the layouts.
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <tidegate/adapters/rocksdb/snapshot_files.hpp>
+#include <tidegate/checkpoint/job/saved_job.hpp>
+#include <tidegate/checkpoint/manifest_search.hpp>
+#include <tidegate/checkpoint/memory_snapshot.hpp>
+#include <tidegate/executor/inline_executor.hpp>
+#include <tidegate/results/result_reading.hpp>
+#include <tidegate/results/result_sweep.hpp>
+#include <tidegate/shuffle/shuffle_directory.hpp>
+
+#include "fuzz/framing.hpp"
+
+namespace fuzz {
+namespace {
+
+using namespace tidegate;
+using namespace tidegate::detail;
+
+// The framing and the field codec
+
+void read_frames(std::string_view input) {
+    const std::string file = framed(partition_format, input);
+    const std::string frames = unframed(partition_format, file, input.size() % 64);
+    round_trip([&] { return unframed(partition_format, file) == frames; });
+    (void)unframe(partition_format, text_as_bytes(file), "the input");
+}
+
+inputs frame_seeds() {
+    return both_ways(partition_format, {framed(partition_format, "\1one frame")});
+}
+
+struct every_field {
+    bool flag = true;
+    std::int8_t small = -128;
+    std::uint16_t medium = 300;
+    std::int64_t large = INT64_MIN;
+    channel_side side = channel_side::output;
+    double real = 0.1;
+    std::optional<std::string> text = "text";
+    std::vector<std::vector<std::optional<char>>> lists{{'a', std::nullopt}, {}};
+
+    static auto fields(auto& self) {
+        return std::tie(self.flag, self.small, self.medium, self.large, self.side, self.real,
+                        self.text, self.lists);
+    }
+};
+
+void read_fields(std::string_view input) {
+    const std::string bytes = encode(decode<every_field>(input));
+    require(bytes.size() <= input.size(), "a value must be written in its shortest form");
+    round_trip([&] { return encode(decode<every_field>(bytes)) == bytes; });
+}
+
+// Channel state: a stored state, and then the file that it names
+
+void read_channel_state(std::string_view input) {
+    const inputs parts = split(input, 2);
+    const memory_file_system files;
+    const channel_state state =
+        channel_state_registry(files).load(framed(channel_handles_format, parts[0]));
+    round_trip([&] {
+        const auto [description, handles] = split_channel_state(state);
+        const channel_state again = channel_state_registry(files).join(description, handles);
+        return again.inputs() == state.inputs() && again.outputs() == state.outputs() &&
+               again.file() == state.file();
+    });
+
+    const std::string file = framed(channel_file_format, parts[1]);
+    if (state.file()) write_file(files, state.file()->path, file);
+    std::uint64_t restored = 0;
+    std::vector<channel_sink> sinks;
+    for (const channel_side side : {channel_side::input, channel_side::output}) {
+        for (const channel_handle& handle : state.handles(side)) {
+            require(handle.size > 0, "a handle must have data");
+            sinks.push_back(
+                {side, handle.channel, [&](const_bytes data) { restored += data.size(); }});
+        }
+    }
+    channel_state_reader reader({.buffer_size = 4});
+    reader.add(state, std::move(sinks));
+    reader.restore();
+    require(restored == state.size(), "the channels must get as much as their handles say");
+}
+
+inputs channel_state_seeds() {
+    const std::string handles = golden("channel_format/golden_v1.handles");
+    inputs seeds = both_ways(channel_file_format, {golden("channel_format/golden_v1.channels")},
+                             unframed(channel_handles_format, handles).append(part_mark));
+    seeds.push_back(golden("channel_format/golden_v1_inline.handles"));
+    seeds.push_back(unframed(channel_handles_format, seeds.back()));
+    return seeds;
+}
+
+// Checkpoints
+
+void read_manifests(std::string_view input) {
+    manifest_directory directory(directory_of(manifest_format, input), "d", {}, {});
+    directory.list();
+    const manifest_record found{1, 1, 0, find_latest(directory).point.checkpoint};
+    if (!found.checkpoint) return;
+    try {
+        directory.check_spelling(*found.checkpoint);
+    } catch (const error&) {
+        return;  // the store would not write it
+    }
+    round_trip([&] {
+        const manifest_codec codec("d/");
+        return decode<manifest_record>(encode(found, codec), codec).checkpoint == found.checkpoint;
+    });
+}
+
+inputs manifest_seeds() {
+    return both_ways(manifest_format,
+                     {golden("checkpoint_store/golden-1/manifest-000000000002"),
+                      golden("checkpoint_job/unaligned.manifest")},
+                     join({"state-000000000001/7", "TG", "manifest-000000000002", ""}));
+}
+
+const file_format* format_of_entry(std::string_view name) {
+    if (name == "job") return &job_format;
+    return name.starts_with("channel/") ? &channel_handles_format : nullptr;
+}
+
+/// The parts are an entry's name and its description, in turn.
+void read_job(std::string_view input) {
+    checkpoint_manifest manifest{.id = 1, .sources = {{}}, .outputs = {{}}};
+    const inputs parts = split(input);
+    for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
+        const file_format* format = format_of_entry(parts[i]);
+        manifest.states.push_back(
+            {parts[i], format ? framed(*format, parts[i + 1]) : parts[i + 1], {}});
+    }
+    const saved_job saved(std::move(manifest));
+    result_merge merge(1, [](std::span<job_result>) {});
+    merge.add(saved.unmerged());
+    round_trip([&] {
+        result_merge again(1, nullptr);
+        again.add(merge.save_unmerged());
+        return again.save_unmerged() == merge.save_unmerged();
+    });
+    merge.advance(0, saved.record().source.position);
+
+    const restored_work work = saved.deal({3, 8}, 3, memory_file_system(), {});
+    require(!work.states.empty(), "a job must have had a subtask");
+    for (const channel_batch& batch : work.replay) {
+        channel_queue queue;
+        for (queue.push(batch); const auto next = queue.peek(); queue.pop(*next)) {
+            require(next->position <= batch.end, "what is in flight must have been read");
+        }
+    }
+}
+
+inputs job_seeds() {
+    const std::string file = golden("checkpoint_job/unaligned.manifest");
+    const auto record = decode<manifest_record>(unframe(manifest_format, text_as_bytes(file), "it"),
+                                                manifest_codec("d/"));
+    inputs parts;
+    for (const auto& [name, description, handles] : record.checkpoint->states) {
+        const file_format* format = format_of_entry(name);
+        parts.push_back(name);
+        parts.push_back(format ? unframed(*format, description) : description);
+        if (name.starts_with("state/")) parts.back().clear();  // a back end's to read
+    }
+    return {join(parts)};
+}
+
+// Keyed state
+
+/// A part for each subtask.
+void read_descriptions(std::string_view input) {
+    std::vector<saved_state> saved;
+    for (const std::string& part : split(input)) {
+        saved.push_back({"state", framed(state_description_format, part), {3, inline_bytes{}}});
+    }
+    for (const snapshot_part& part : parts_to_restore("rocksdb", 7, {2, 6, 8}, saved)) {
+        require(part.groups.first < part.groups.end && part.groups.end <= part.groups.total,
+                "a subtask's key groups must be some of the job's");
+        const rocks::saved_files files = rocks::files_of(part);
+        require(files.size() == part.handles.size(), "each handle must have a name");
+        for (const auto& [name, file] : files) {
+            round_trip([&, &name = name] { return join_path("d", name) == "d/" + name; });
+        }
+    }
+}
+
+inputs description_seeds() {
+    const auto half = [](key_group first) {
+        const rocks::saved_files files{{"1.sst", {}}, {"2.sst", {}}, {"CURRENT", {}}};
+        const auto saved = rocks::describe_files({"rocksdb", 7, {first, first + 4, 8}, ""}, files);
+        return unframed(state_description_format, saved.description);
+    };
+    inputs seeds =
+        both_ways(state_description_format, {golden("state/golden/rocksdb.description")});
+    seeds.push_back(join({half(0), half(4)}));
+    return seeds;
+}
+
+void read_snapshot(std::string_view input) {
+    const std::string file = framed(memory_state_format, input);
+    std::uint64_t digest = 0;
+    for (auto frames = frames_of(memory_state_format, file); const auto frame = frames.next();) {
+        digest = add_to_digest(digest, frame->payload);
+    }
+    const const_bytes bytes = text_as_bytes(file);
+    const snapshot_part part{
+        "memory", 7, {0, 4, 8}, encode(digest), {inline_bytes{{bytes.begin(), bytes.end()}}}};
+    const snapshot_location where{memory_file_system(), "d"};
+    const key_group_range groups{1, 5, 8};
+    std::vector<group_table> tables(groups.size());
+    read_memory_snapshot(part, where, groups, tables);
+    require(tables.back().freeze()->bytes.empty(), "a snapshot must keep to its own key groups");
+
+    const auto write = [&](const std::vector<group_table>& from) {
+        std::deque<frozen_block> blocks;
+        for (const group_table& table : from) blocks.push_back(table.freeze());
+        return write_memory_snapshot({"memory", 7, groups, ""}, std::move(blocks), where,
+                                     UINT64_MAX);
+    };
+    round_trip([&] {
+        const saved_state saved = write(tables);
+        std::vector<group_table> again(groups.size());
+        read_memory_snapshot(read_part(saved, "memory", 7, 8), where, groups, again);
+        return write(again) == saved;
+    });
+}
+
+// Results
+
+void read_results(std::string_view input) {
+    const auto files = std::make_shared<const result_files>(
+        directory_of(result_format, input), "d",
+        result_store_options{.retention = expire_results(std::chrono::hours(1)),
+                             .clock = manual_clock()},
+        std::stop_token());
+    for (const std::string& id : files->dirty_ids()) {
+        round_trip([&] { return files->has_dirty(id); });  // the id leads back to its file
+        (void)load_result<every_field>(*files, codec<every_field>(), id, false);
+    }
+    const auto sweep =
+        std::make_shared<result_sweep>(files, std::make_shared<result_sweep::memory>());
+    entry_scan::run(inline_executor(), sweep).get();
+    for (const failed_entry& each : sweep->report().failed) rethrow(each.failure);
+}
+
+inputs result_seeds() {
+    const std::string result = "%4aob%2f7.tg-result";
+    const std::string mark = "%4aob%2f7.tg-clean";
+    const std::string stored = unframed(result_format, golden("results/golden/" + result));
+    inputs seeds = both_ways(result_format, {golden("results/golden/" + mark)},
+                             join({result, stored, mark, ""}));
+    seeds.push_back(join({"%41.tg-result", "\1\1A" + encode(every_field()), "5.tg-sweep", ""}));
+    seeds.push_back(join({result, stored, mark, "\2\5Job/7" + encode(std::int64_t{-9'000'000})}));
+    return seeds;
+}
+
+// Shuffle
+
+void read_partition(std::string_view input) {
+    const memory_file_system files;
+    const std::string file = framed(partition_format, input);
+    write_file(files, "p", file);
+    for (const std::size_t subpartition : {0U, 2U}) {
+        partition_reader reader(files, {{7, 3, 2, 1}, {}, "p"}, subpartition);
+        std::size_t stored = 0;
+        while (const auto block = reader.next()) stored += frame_header_size + block->size();
+        require(stored <= file.size(), "a partition cannot hold more than its file");
+    }
+}
+
+void read_data_sets(std::string_view input) {
+    const memory_file_system files = directory_of(data_set_format, input);
+    const shuffle_directory directory(files, "d", {});
+    const std::optional<data_set> set = directory.load(5);
+    const std::vector<file_info> before = files.list("d");
+    directory.sweep(7);
+    std::set<std::string> left;
+    for (const file_info& file : files.list("d")) left.insert(file.path);
+    for (const file_info& file : before) {
+        const bool is_in_set = set && std::ranges::count(set->partitions, file.path,
+                                                         &partition_descriptor::location) > 0;
+        require(left.contains(file.path) ||
+                    (file.path.starts_with("d/tidegate-partition-7-") && !is_in_set),
+                "a sweep must remove only the job's partitions that are in no data set");
+    }
+}
+
+inputs data_set_seeds() {
+    return both_ways(data_set_format, {golden("shuffle/data_set_v1.bin")},
+                     join({"tidegate-partition-7-0-1-0", "", "tidegate-partition-7-2-1-0", "",
+                           "tidegate-data-set-5", ""}));
+}
+
+template <errc... More>
+constexpr auto bad_file = with_code<errc::damaged, errc::newer_format, errc::incompatible, More...>;
+
+}  // namespace
+
+std::vector<target> format_targets() {
+    return {
+        {"frames", read_frames, frame_seeds, bad_file<>},
+        {"fields", read_fields, [] { return inputs{encode(every_field())}; },
+         with_code<errc::damaged>},
+        // The file system may refuse a stored path.
+        {"channel_state", read_channel_state, channel_state_seeds,
+         bad_file<errc::invalid_argument>},
+        {"manifests", read_manifests, manifest_seeds, bad_file<>},
+        {"job_entries", read_job, job_seeds, bad_file<errc::not_found>},
+        {"descriptions", read_descriptions, description_seeds, bad_file<errc::invalid_argument>},
+        {"memory_snapshot", read_snapshot,
+         [] { return both_ways(memory_state_format, {golden("state/golden/memory.snapshot")}); },
+         bad_file<>},
+        {"results", read_results, result_seeds, bad_file<>},
+        {"partition", read_partition,
+         [] { return both_ways(partition_format, {golden("shuffle/partition_v1.bin")}); },
+         with_code<errc::partition_lost, errc::newer_format, errc::incompatible,
+                   errc::invalid_argument>},
+        {"data_sets", read_data_sets, data_set_seeds, bad_file<>},
+    };
+}
+
+}  // namespace fuzz

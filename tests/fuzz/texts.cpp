@@ -1,0 +1,287 @@
+// The targets for text: what servers and programs answer, and what users write. None has a socket.
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <tidegate/adapters/redis/address.hpp>
+#include <tidegate/adapters/redis/stored_text.hpp>
+#include <tidegate/adapters/s3/profile.hpp>
+#include <tidegate/adapters/s3/source_object.hpp>
+#include <tidegate/adapters/s3/xml.hpp>
+#include <tidegate/adapters/s5cmd/error_codes.hpp>
+#include <tidegate/adapters/s5cmd/replies.hpp>
+#include <tidegate/core/codec.hpp>
+
+#include "fuzz/target.hpp"
+#include "support/cells.hpp"
+#include "support/format.hpp"
+#include "support/options.hpp"
+#include "support/row_reader.hpp"
+
+namespace fuzz {
+namespace {
+
+using tidegate::errc;
+namespace redis = tidegate::detail::redis;
+namespace s3 = tidegate::detail::s3;
+namespace s5cmd = tidegate::detail::s5cmd;
+
+/// The path of a file in memory, which has these bytes until the next call.
+std::string file_with(std::string_view bytes) {
+    static const int file = ::memfd_create("input", MFD_CLOEXEC);
+    require(::ftruncate(file, 0) == 0 &&
+                ::pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
+            "cannot write the input to a file");
+    return "/proc/self/fd/" + std::to_string(file);
+}
+
+bool has_control_byte(std::string_view text) {
+    return std::ranges::any_of(text, [](unsigned char each) { return each < ' '; });
+}
+
+// Redis
+
+void read_redis_address(std::string_view input) {
+    const redis::address server(input);
+    round_trip([&] {
+        const redis::address again(server.shown);
+        return !again.password && again.host == server.host && again.port == server.port &&
+               again.database == server.database;
+    });
+}
+
+/// The name of a seal, and a stamped value.
+void read_redis_values(std::string_view input) {
+    const inputs parts = split(input, 2);
+    if (const auto seal = redis::seal_named(parts[0])) {
+        round_trip([&] { return redis::seal_name(seal->first, seal->second) == parts[0]; });
+    }
+    if (const auto value = redis::without_stamp(parts[1])) {
+        require(value->size() < parts[1].size() && parts[1].ends_with(*value),
+                "a value must follow its stamp");
+    }
+}
+
+// S3
+
+/// An endpoint and a path.
+void read_s3_address(std::string_view input) {
+    const inputs parts = split(input, 2);
+    tidegate::s3_options options;
+    options.endpoint = parts[0];
+    options.region = "eu-west-1";
+    const s3::endpoint store(options);
+    const s3::object_name name = s3::parse_object(parts[1]);
+    const std::string url = store.locate(name).url();
+    require(!has_control_byte(url) && url.find_first_of(" ?#") == std::string::npos,
+            "a URL must be fit for a request line, and end with its path");
+    require(parts[0].find('\0') == std::string::npos, "no part of an endpoint may be dropped");
+    round_trip([&] {
+        return name.path() == parts[1] && s3::decode_key(s3::encode_path(name.key)) == name.key;
+    });
+}
+
+void read_s3_document(std::string_view input) {
+    pugi::xml_document document;
+    if (!document.load_buffer(input.data(), input.size(),
+                              pugi::parse_default | pugi::parse_ws_pcdata_single))
+        return;
+    std::map<std::string, std::string> no_headers;
+    const s3::response answer{&no_headers, 301, document.document_element()};
+    (void)s3::is_worth_retrying(answer);
+    (void)s3::code_of(answer);
+    const std::string shown = s3::fit_to_show(s3::explain(answer), {"id", "se/cret", "token"});
+    require(!has_control_byte(shown) && shown.find("se/cret") == std::string::npos,
+            "a message must be one line, with no secret");
+
+    std::vector<tidegate::file_info> files;
+    (void)s3::read_page(answer.document, {"bucket", "dir/"}, files);
+    for (const tidegate::file_info& file : files) {
+        require(file.path.starts_with("s3://bucket/dir/"), "a listing must keep to its directory");
+    }
+}
+
+inputs s3_document_seeds() {
+    return {
+        "<ListBucketResult><EncodingType>url</EncodingType><IsTruncated>true</IsTruncated>"
+        "<NextContinuationToken>t</NextContinuationToken><Contents><Key>dir/a+%C3%A9</Key>"
+        "<Size>12</Size></Contents></ListBucketResult>",
+        "<Error><Code>SlowDown</Code><Message>se/cret&#10;</Message><Endpoint>e?q</Endpoint></"
+        "Error>"};
+}
+
+/// For each of two ranges a Content-Range, which makes the status 206, a Content-Length and an
+/// ETag.
+void read_s3_headers(std::string_view input) {
+    const inputs parts = split(input, 6);
+    s3::source_object object({"bucket", "key"});
+    for (std::size_t range = 0; range < 2 && 100 * range < object.size().value_or(1); ++range) {
+        std::map<std::string, std::string> headers{{"content-range", parts[3 * range]},
+                                                   {"content-length", parts[3 * range + 1]},
+                                                   {"etag", parts[3 * range + 2]}};
+        const s3::response answer{&headers, parts[3 * range].empty() ? 200 : 206};
+        const std::uint64_t due = object.fetch(100 * range, 100, {}).on_headers(answer);
+        require(due == std::min<std::uint64_t>(100, *object.size() - 100 * range),
+                "a range must be as long as was asked for, or end with the object");
+    }
+}
+
+// s5cmd
+
+void read_s5cmd_output(std::string_view input) {
+    const std::vector commands{s5cmd::copy_command("a", "s3://b/x y", false),
+                               s5cmd::head_command("s3://b/z")};
+    s5cmd::replies answers(commands);
+    std::istringstream printed{std::string(input)};
+    answers.read(printed);
+    for (const s5cmd::command& each : commands) {
+        const auto& reply = answers.to(each.subject);
+        if (reply && reply->error) (void)s5cmd::code_for_message(*reply->error);
+        if (!reply || reply->size == 0) continue;
+        require(input.find(std::to_string(reply->size)) != std::string_view::npos,
+                "a size must be a number that was printed");
+    }
+}
+
+inputs s5cmd_seeds() {
+    return {R"({"success":true,"destination":"s3://b/x y","object":{"size":120}})"
+            "\n"
+            R"({"key":"s3://b/z","size":5})",
+            R"({"command":"cp a s3://b/x y","error":"NoSuchKey: no status code: 403, id"})",
+            R"({"job":"cp a s3://b/x y","error":"object already exists"})"};
+}
+
+// The examples
+
+void read_time(std::string_view input) {
+    const auto time = support::parse_time(input);
+    if (time) round_trip([&] { return support::parse_time(support::format_time(*time)) == time; });
+}
+
+void read_number(std::string_view input) {
+    const auto number = support::parse_number(input);
+    if (!number || std::isnan(*number)) return;
+    round_trip([&] { return support::parse_number(support::format_number(*number)) == number; });
+}
+
+std::string as_csv(support::row_reader& reader, std::size_t most = SIZE_MAX) {
+    std::string text;
+    for (std::vector<support::row> rows; most-- > 0 && !(rows = reader.read_some({}, 1)).empty();) {
+        const auto& [key, time, value] = rows.front();
+        text.append(support::format_text(key)).append(",");
+        text.append(time ? support::format_time(*time) : "NA").append(",");
+        text.append(value ? support::format_number(*value) : "NA").append("\n");
+    }
+    return text;
+}
+
+void read_csv(std::string_view input) {
+    const auto open = [](std::string_view bytes) {
+        return support::row_reader(file_with(bytes), {"k", "t", "v"}, support::bookmarks::on);
+    };
+    support::row_reader reader = open(input);
+    const std::string first = as_csv(reader, 1);
+    const support::bookmark place = reader.position();
+    const std::string rest = as_csv(reader);
+    round_trip([&] {
+        support::row_reader resumed = open(input);
+        if (!resumed.skip_to(place) || as_csv(resumed) != rest) return false;
+        support::row_reader again = open("k,t,v\n" + first + rest);
+        return as_csv(again) == first + rest;
+    });
+}
+
+inputs csv_seeds() {
+    const auto utf16 = [](std::string_view text) {
+        std::string bytes = "\xFF\xFE";
+        for (const char each : text) bytes += {each, '\0'};
+        return bytes;
+    };
+    return {"k,t,v\na,1,2\n\"b,\"\"\n\",2024-01-31T09:30:00Z,NA\n",
+            "\xEF\xBB\xBFtitle\r\n\r\nV;K;T\r\n1.5;\xC3\xA9;\r\n2;b;7",
+            utf16("k\tt\tv\ra\t1\t2\r")};
+}
+
+/// A part for each argument that follows the required ones.
+void read_flags(std::string_view input) {
+    const inputs parts = split(input);
+    std::vector<const char*> arguments{"program", "--input=i", "--key=k", "--time=t", "--value=v"};
+    for (const std::string& part : parts) arguments.push_back(part.c_str());
+    const auto options =
+        support::parse_window_options(static_cast<int>(arguments.size()), arguments.data());
+    require(
+        options.window.count() > 0 && options.lateness.count() >= 0 && options.max_in_flight > 0,
+        "a flag must be within its bounds");
+}
+
+}  // namespace
+
+std::vector<target> text_targets() {
+    constexpr auto bad_argument = with_code<errc::invalid_argument>;
+    return {
+        {"redis_address", read_redis_address,
+         [] {
+             return inputs{"redis://me:p%40ss@host:6380/2", "redis://[::1]"};
+         },
+         bad_argument},
+        {"redis_values", read_redis_values,
+         [] {
+             return inputs{join({redis::seal_name(7, 12), tidegate::encode(300U) + "value"})};
+         },
+         of_type<>},
+        {"s3_address", read_s3_address,
+         [] {
+             return inputs{"https://host:9000/base/<P>s3://bucket/a b+\xC3\xA9", "<P>s3://b.c/k"};
+         },
+         bad_argument},
+        {"s3_document", read_s3_document, s3_document_seeds, with_code<errc::io_error>},
+        {"s3_headers", read_s3_headers,
+         [] {
+             return inputs{"bytes 0-99/150<P><P>e<P>bytes 100-149/150<P><P>e", "<P>42<P>e"};
+         },
+         with_code<errc::io_error, errc::source_changed>},
+        {"s3_profile", [](std::string_view input) { (void)s3::read_ini(file_with(input)); },
+         [] {
+             return inputs{
+                 "[default]\nRegion = r ; note\n[services s]\ns3 =\n  endpoint_url = u\n"};
+         },
+         bad_argument},
+        {"s5cmd_output", read_s5cmd_output, s5cmd_seeds, of_type<>},
+        {"time", read_time,
+         [] {
+             return inputs{"2024-01-31T09:30:00.25+01:00", "20240229 0930Z", "-1706693400", "NA"};
+         },
+         of_type<std::invalid_argument>},
+        {"number", read_number,
+         [] {
+             return inputs{"-1234.5", " +1e-400", "inf", "nan"};
+         },
+         of_type<std::invalid_argument>},
+        {"csv", read_csv, csv_seeds, of_type<std::runtime_error>},
+        {"flags", read_flags,
+         [] {
+             return inputs{"--window=30m<P>--lateness<P>0<P>--max-in-flight=9<P>--epochs=parallel",
+                           "--window=1000000000d<P>--state-latency=5ms"};
+         },
+         of_type<std::invalid_argument, support::help_requested>},
+    };
+}
+
+}  // namespace fuzz
+
+/// Takes the place of libcurl's, so that a `response` needs no transfer: its handle is a map.
+extern "C" CURLHcode curl_easy_header(CURL* easy, const char* name, std::size_t /*index*/,
+                                      unsigned /*origin*/, int /*request*/, curl_header** hout) {
+    static curl_header found;
+    found.value = (*static_cast<std::map<std::string, std::string>*>(easy))[name].data();
+    *hout = &found;
+    return CURLHE_OK;
+}
