@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 OUTPUT = Path(__file__).resolve().parents[1] / "docs/speed-ups.svg"
 
 # These compare tidegate with itself.
-LEFT_OUT = {"P1", "X1", "X2"}
+LEFT_OUT = {"P1", "X1", "X2", "X2/20ms"}
 
 LABELS = {
     "F1": "A promise and its future",

@@ -52,6 +52,7 @@ WORKLOADS = [
     Workload("P1", "small", 0.1),
     Workload("X1", "no checkpoints", 0.9),
     Workload("X2", "aligned", 10),
+    Workload("X2/20ms", "aligned", 0),
     Workload("S1", "s5cmd", 3, copies=Copy(("small",), "down")),
     Workload("S1/cpu", "s5cmd", 5, copies=Copy(("small",), "down", cpu_time=True)),
     Workload("S1/stream", "s5cmd", 0, copies=Copy(("small",), "down", "stream")),

@@ -11,3 +11,5 @@
 #include <tidegate/checkpoint/output.hpp>
 #include <tidegate/checkpoint/output_file.hpp>
 #include <tidegate/checkpoint/state_backend.hpp>
+#include <tidegate/files.hpp>
+#include <tidegate/future.hpp>

@@ -217,7 +217,7 @@ TEST_CASE("every result settles and every buffer comes back once, whatever happe
         const thread_pool network{1};
         channel_state_factory factory(io.get_executor(), files, "dir",
                                       {.subtasks_per_file = 3,
-                                       .inline_threshold = 4000,
+                                       .inline_below = 4000,
                                        .max_queued_bytes = seed % 2 == 0 ? 10'000U : 1'000'000U,
                                        .ring_size = seed});
         constexpr unsigned count = 6;

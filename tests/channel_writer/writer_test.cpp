@@ -154,10 +154,10 @@ TEST_CASE("a group shares one file, which lives until its last handle is discard
 }
 
 TEST_CASE("state under the inline threshold needs no file", "[writer]") {
-    workshop w({.inline_threshold = 13});
+    workshop w({.inline_below = 13});
     w.check_goes_on(0);
     CHECK(w.file_count() == 0);
-    workshop smaller({.inline_threshold = 12});
+    workshop smaller({.inline_below = 12});
     smaller.check_goes_on(0);
     CHECK(smaller.file_count() == 1);
 }

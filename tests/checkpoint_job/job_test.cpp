@@ -323,7 +323,7 @@ TEST_CASE("a checkpoint in the first format is resumed, and written the same", "
     tidegate::write_file(on.files, "job/manifest-000000000002",
                          tidegate::read_file(tidegate::local_file_system{}, TIDEGATE_TEST_DIR
                                              "/checkpoint_job/unaligned.manifest"));
-    tidegate::checkpoint_store store(on.files, "job", tidegate::inline_executor{});
+    tidegate::checkpoint_store store(tidegate::inline_executor{}, on.files, "job");
     const tidegate::checkpoint_manifest golden = store.latest().get().checkpoint.value();
     const tidegate::detail::saved_job saved(golden);
     tidegate::detail::result_merge merge(1, nullptr);

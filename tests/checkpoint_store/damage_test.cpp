@@ -15,7 +15,7 @@ namespace {
 
 tidegate::recovery_point latest_in(const tidegate::any_file_system& files,
                                    const std::string& directory = "job") {
-    return tidegate::checkpoint_store(files, directory, tidegate::inline_executor{}).latest().get();
+    return tidegate::checkpoint_store(tidegate::inline_executor{}, files, directory).latest().get();
 }
 
 void overwrite(const tidegate::any_file_system& files, const std::string& path,

@@ -18,7 +18,7 @@ struct writer {
     explicit writer(tidegate::any_file_system where, const std::string& directory = "job",
                     tidegate::checkpoint_store_options options = {})
         : files(std::move(where)),
-          store(files, directory, tidegate::inline_executor{}, std::move(options)),
+          store(tidegate::inline_executor{}, files, directory, std::move(options)),
           found(store.take_over().get()) {}
 
     /// A checkpoint with one new file, which holds its id.

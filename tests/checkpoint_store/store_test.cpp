@@ -97,7 +97,7 @@ TEST_CASE("another job's checkpoint is refused with the setting, and its writer 
     const tidegate::memory_file_system files;
     writer job(files);
     job.store.publish({.id = 1, .settings = {{"window", "1h"}}}).get();
-    tidegate::checkpoint_store other(files, "job", tidegate::inline_executor{});
+    tidegate::checkpoint_store other(tidegate::inline_executor{}, files, "job");
     CHECK_THROWS_WITH(other.take_over({{"window", "2h"}}).get(),
                       Contains("its window is '1h', and this job's is '2h'"));
     CHECK(test::code_of(other.take_over()) == errc::incompatible);
@@ -270,7 +270,7 @@ TEST_CASE("a store's directory may be spelt in any way, but its files only in th
 
 TEST_CASE("close lets the calls that were made finish, and cancel ends them") {
     tidegate::manual_executor io;
-    tidegate::checkpoint_store store(tidegate::memory_file_system{}, "job", io.get_executor());
+    tidegate::checkpoint_store store(io.get_executor(), tidegate::memory_file_system{}, "job");
     auto before = store.take_over();
     store.close();
     auto after = store.latest();
@@ -282,4 +282,16 @@ TEST_CASE("close lets the calls that were made finish, and cancel ends them") {
     const std::error_code refused = test::code_of(std::move(after));
     CHECK(made == (cancel ? errc::cancelled : std::error_code{}));
     CHECK(refused == errc::closed);
+}
+
+TEST_CASE("calls that pile up behind a stalled store are counted, and then refused") {
+    tidegate::manual_executor io;
+    tidegate::checkpoint_store store(io.get_executor(), tidegate::memory_file_system{}, "job");
+    for (std::size_t i = 0; i < tidegate::checkpoint_store::max_pending_calls; ++i) {
+        (void)store.latest();
+    }
+    CHECK(test::code_of(store.latest()) == errc::queue_full);
+    CHECK(store.status().pending_calls == tidegate::checkpoint_store::max_pending_calls);
+    io.poll();
+    CHECK(store.status().pending_calls == 0);
 }

@@ -13,7 +13,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <random>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -24,6 +23,7 @@
 #include <tidegate/channel/channel_handle.hpp>
 #include <tidegate/channel/staging_pages.hpp>
 #include <tidegate/core/buffer.hpp>
+#include <tidegate/files/label.hpp>
 #include <tidegate/files/path.hpp>
 #include <tidegate/files/state_transfer.hpp>
 
@@ -122,16 +122,8 @@ private:
         stream* last = nullptr;
     };
 
-    static std::uint64_t random_label() {
-        thread_local std::random_device entropy;  // a seeded generator would repeat after a fork
-        return std::uniform_int_distribution<std::uint64_t>()(entropy);
-    }
-
     [[nodiscard]] std::string file_name() const {
-        std::string name = "channels-" + std::to_string(checkpoint_) + '-';
-        for (int shift = 60; shift >= 0; shift -= 4)
-            name += "0123456789abcdef"[label_ >> shift & 15];
-        return name;
+        return "channels-" + std::to_string(checkpoint_) + '-' + label_text(label_);
     }
 
     [[nodiscard]] bool is_inline() const noexcept {

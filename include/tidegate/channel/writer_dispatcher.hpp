@@ -129,7 +129,7 @@ private:
         std::optional<std::stop_token> stop = stop_if_pending(id);
         if (!stop) return;
         if (is_dropped_) rethrow(executor_is_closed());
-        const channel_file_options options{.inline_below = setup_->options.inline_threshold,
+        const channel_file_options options{.inline_below = setup_->options.inline_below,
                                            .sync = setup_->options.sync,
                                            .checksum = setup_->options.checksum,
                                            .stop = std::move(*stop)};

@@ -9,6 +9,7 @@
 
 #include <tidegate/core/checkpoint_id.hpp>
 #include <tidegate/files/checksum.hpp>
+#include <tidegate/files/state_handle.hpp>
 
 namespace tidegate {
 
@@ -19,7 +20,7 @@ struct channel_state_options {
     /// The size of a group. Its slowest subtask decides when all of them get their results.
     std::size_t subtasks_per_file = 5;
     /// If a group's data for a checkpoint is less than this, it stays in the handles.
-    std::size_t inline_threshold = std::size_t{20} << 10U;
+    std::size_t inline_below = default_inline_below;
     /// For each subtask. A larger buffer is accepted when nothing else is queued.
     std::size_t max_queued_bytes = std::size_t{64} << 20U;
     /// The slots of each subtask's ring, 60 bytes each. When they are full, a caller that may wait

@@ -3,6 +3,8 @@
 
 #include <atomic>
 #include <concepts>
+#include <cstddef>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -27,7 +29,10 @@ namespace tidegate {
 /// Lifetime: calls that were made go on after the store is destroyed.
 class checkpoint_store {
 public:
-    checkpoint_store(any_file_system files, std::string directory, any_executor io,
+    /// Further calls fail with `errc::queue_full`.
+    static constexpr std::size_t max_pending_calls = 64;
+
+    checkpoint_store(any_executor io, any_file_system files, std::string directory,
                      checkpoint_store_options options = {})
         : io_(std::move(io)),
           shared_(std::make_shared<shared>(
@@ -78,6 +83,8 @@ public:
         };
     }
 
+    [[nodiscard]] checkpoint_store_status status() const { return {shared_->pending, closed_}; }
+
     /// Later calls fail with `errc::closed`.
     void close() noexcept { closed_ = true; }
 
@@ -94,16 +101,38 @@ private:
 
         std::mutex mutex;
         detail::manifest_log log;
+        std::atomic<std::size_t> pending = 0;
+    };
+
+    struct pending_call {
+        explicit pending_call(std::shared_ptr<shared> of) : state(std::move(of)) {
+            ++state->pending;
+        }
+        pending_call(pending_call&&) noexcept = default;
+        ~pending_call() {
+            if (state) --state->pending;
+        }
+
+        std::shared_ptr<shared> state;
     };
 
     template <std::invocable<detail::manifest_log&> Work>
     future<std::invoke_result_t<Work, detail::manifest_log&>> call(Work work) {
-        const bool closed = closed_;
-        return async(io_, [closed, state = shared_, work = std::move(work)]() mutable {
-            if (closed) detail::raise(errc::closed, "checkpoint_store is closed");
-            const std::lock_guard lock(state->mutex);
-            return work(state->log);
+        pending_call counted(shared_);
+        if (closed_ || shared_->pending > max_pending_calls) {
+            return make_failed_future<std::invoke_result_t<Work, detail::manifest_log&>>(refusal());
+        }
+        return async(io_, [counted = std::move(counted), work = std::move(work)]() mutable {
+            const pending_call running = std::move(counted);
+            const std::lock_guard lock(running.state->mutex);
+            return work(running.state->log);
         });
+    }
+
+    [[nodiscard]] std::exception_ptr refusal() const {
+        if (closed_) return detail::make_failure(errc::closed, "checkpoint_store is closed");
+        return detail::make_failure(errc::queue_full,
+                                    "checkpoint_store has max_pending_calls waiting; wait for one");
     }
 
     any_executor io_;

@@ -1,7 +1,6 @@
 // One look at a checkpoint store's directory: its numbered records and its state files.
 #pragma once
 
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -15,6 +14,7 @@
 #include <variant>
 
 #include <tidegate/checkpoint/manifest_format.hpp>
+#include <tidegate/core/to_number.hpp>
 #include <tidegate/files/file_contents.hpp>
 
 namespace tidegate::detail {
@@ -153,12 +153,8 @@ private:
 
     static std::optional<std::uint64_t> number_in(std::string_view name, std::string_view prefix) {
         if (!name.starts_with(prefix) || name.size() != prefix.size() + digits) return std::nullopt;
-        std::uint64_t number = 0;
-        const char* end = name.data() + name.size();
-        if (std::from_chars(end - digits, end, number).ptr != end || number == 0) {
-            return std::nullopt;
-        }
-        return number;
+        const auto number = to_number(name.substr(prefix.size()));
+        return number == 0U ? std::nullopt : number;
     }
 
     static std::optional<std::uint64_t> writer_of(std::string_view name) {

@@ -28,6 +28,11 @@ struct checkpoint_store_options {
     any_checksum checksum{};
 };
 
+struct checkpoint_store_status {
+    std::size_t pending_calls = 0;  ///< Running, or waiting for the I/O executor.
+    bool closed = false;
+};
+
 struct damaged_checkpoint {
     std::string path;   ///< Of its manifest.
     std::string cause;  ///< A sentence that names the damaged file.

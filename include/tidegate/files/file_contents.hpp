@@ -24,7 +24,7 @@ template <file_system Files>
 void write_file(const Files& files, const std::string& path, std::string_view contents,
                 const write_options& options = {}) {
     auto writer = files.create(path, options);
-    const const_bytes piece = std::as_bytes(std::span(contents));
+    const const_bytes piece = detail::text_as_bytes(contents);
     writer.write(std::span(&piece, 1));
     writer.commit();
 }

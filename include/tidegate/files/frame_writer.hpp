@@ -1,6 +1,7 @@
 // Writes a framed file, or the same bytes into memory.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -46,15 +47,15 @@ private:
 /// A whole file with one frame, which `unframe` reads.
 inline std::vector<std::byte> frame(const file_format& format, const_bytes payload,
                                     const any_checksum& checksum = {}) {
-    std::vector<std::byte> file;
-    file.reserve(3 * frame_header_size + payload.size());
+    std::vector<std::byte> file(3 * frame_header_size + payload.size());
+    std::size_t size = 0;
     const auto append = [&](const_bytes part) {
-        file.insert(file.end(), part.begin(), part.end());
+        std::ranges::copy(part, file.data() + std::exchange(size, size + part.size()));
     };
     append(make_file_header(format, checksum));
-    append(make_frame_header(file.size(), only_frame, {&payload, 1}, checksum));
+    append(make_frame_header(size, only_frame, {&payload, 1}, checksum));
     append(payload);
-    append(make_frame_header(file.size(), end_frame, {}, checksum));
+    append(make_frame_header(size, end_frame, {}, checksum));
     return file;
 }
 

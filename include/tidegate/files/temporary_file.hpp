@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
-#include <random>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +18,7 @@
 #include <unistd.h>
 
 #include <tidegate/files/file_system.hpp>
+#include <tidegate/files/label.hpp>
 #include <tidegate/files/posix_file.hpp>
 
 namespace tidegate::detail {
@@ -35,13 +35,8 @@ inline bool is_temporary_name(std::string_view name) noexcept {
 }
 
 inline std::string make_temporary_name() {
-    thread_local std::random_device entropy;  // a seeded generator would repeat itself after a fork
-    std::uint64_t bits = std::uniform_int_distribution<std::uint64_t>()(entropy);
     std::string name(temporary_name_pattern);
-    for (char& each : name) {
-        if (each == '#') each = "0123456789abcdef"[std::exchange(bits, bits / 16) % 16];
-    }
-    return name;
+    return name.replace(name.find('#'), 16, unique_label());
 }
 
 /// Makes the entries of `directory` durable, and those of each directory above it on its device.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -12,18 +11,9 @@
 #include <system_error>
 
 #include <tidegate/core/error.hpp>
+#include <tidegate/core/to_number.hpp>
 
 namespace tidegate::detail::redis {
-
-/// None unless all of `text` is a number that fits.
-template <std::unsigned_integral T>
-std::optional<T> to_number(std::string_view text, int base = 10) {
-    T number{};
-    const auto [end, problem] =
-        std::from_chars(text.data(), text.data() + text.size(), number, base);
-    if (problem != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-    return number;
-}
 
 class address {
 public:

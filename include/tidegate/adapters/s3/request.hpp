@@ -1,7 +1,6 @@
 // One request to the store and its response, as the code that knows S3's protocol sees them.
 #pragma once
 
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -15,16 +14,10 @@
 #include <pugixml.hpp>
 
 #include <tidegate/adapters/s3/address.hpp>
+#include <tidegate/core/to_number.hpp>
 #include <tidegate/files/file_system.hpp>
 
 namespace tidegate::detail::s3 {
-
-inline std::optional<std::uint64_t> to_number(std::string_view text) {
-    std::uint64_t number = 0;
-    const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (problem != std::errc() || end != text.data() + text.size()) return std::nullopt;
-    return number;
-}
 
 /// Valid only during the call that it is given to.
 struct response {

@@ -35,7 +35,7 @@ public:
         : parts_(std::move(parts)),
           environment_(std::move(environment)),
           options_(checked(std::move(options))),
-          store_(environment_.files, environment_.directory, environment_.io, environment_.store),
+          store_(environment_.io, environment_.files, environment_.directory, environment_.store),
           stream_(std::make_shared<job_stream>(parts_, environment_, options_)) {}
 
     static lazy<job_summary> run(std::shared_ptr<job_coordinator> self) {
