@@ -65,7 +65,7 @@ public:
 
     bool read(tidegate::job_input<windowed_sum::key, windowed_sum::record>& input,
               const std::stop_token& stop) {
-        auto rows = reader_.read_some(stop);
+        auto rows = reader_.read_some(stop, input.room());
         for (support::row& row : rows) {
             const auto start = at_.progress.admit(row.time_ms, options_.window, options_.lateness);
             if (!start) continue;

@@ -11,7 +11,7 @@ import tempfile
 import time
 import unittest
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sensor_streams import COLUMNS, HOURLY, REFERENCE, stream
@@ -19,10 +19,8 @@ from sensor_streams import COLUMNS, HOURLY, REFERENCE, stream
 PROGRAM = sys.argv.pop(1)
 DEADLINE_SECONDS = 120  # reached only by a program that hangs
 DATA = stream(seed=7, rows=3000)
-# Slow enough that a run can be caught at work. Each reads the whole input at once.
-SLOW = ["--state-latency", "2ms", "--max-in-flight", "4", "--checkpoint-every", "5ms"]
-# An aligned barrier waits for all that was read, so it needs several reads to stop half-way.
-LONG_DATA = stream(seed=8, rows=20_000)
+# So slow that a run is always caught at work.
+SLOW = ["--state-latency", "10ms", "--max-in-flight", "8", "--checkpoint-every", "5ms"]
 
 
 def reference(data: bytes) -> tuple[bytes, str]:
@@ -34,7 +32,7 @@ def reference(data: bytes) -> tuple[bytes, str]:
     return done.stdout, done.stderr.decode()
 
 
-EXPECTED = {data: reference(data) for data in (DATA, LONG_DATA)}
+EXPECTED = {DATA: reference(DATA)}
 
 
 class ExactlyOnceTest(unittest.TestCase):
@@ -70,19 +68,20 @@ class ExactlyOnceTest(unittest.TestCase):
         """The job, once it has committed more windows or has ended. It is killed afterwards."""
         before = max(len(self.written()), 100)
         deadline = time.monotonic() + DEADLINE_SECONDS
-        command = self.command(*flags)
+        command = self.command(*SLOW, *flags)
         with subprocess.Popen(command, stderr=subprocess.PIPE, env=self.environment) as job:
             try:
                 while job.poll() is None and len(self.written()) <= before:
                     self.assertLess(time.monotonic(), deadline)
-                    os.sched_yield()
+                    with suppress(subprocess.TimeoutExpired):
+                        job.wait(0.005)
                 yield job
             finally:
                 job.kill()
                 self.assertIn(job.wait(), (0, -signal.SIGKILL), job.communicate()[1])
 
-    def kill_half_way(self) -> None:
-        with self.running(*SLOW, "--barriers", "unaligned"):
+    def kill_half_way(self, *flags: str) -> None:
+        with self.running(*flags):
             pass
         self.assertLess(len(self.written()), len(EXPECTED[DATA][0]))
 
@@ -102,15 +101,12 @@ class ExactlyOnceTest(unittest.TestCase):
         self.assertEqual(self.written(), before)
 
     def survive_kills(self, *flags: str) -> None:
-        self.input.write_bytes(LONG_DATA)
         rng = random.Random(self.id())
-        for barriers in ("unaligned", "unaligned", "aligned"):
+        for barriers in ("unaligned", "aligned", "unaligned"):
             plan = ["--barriers", barriers, "--subtasks", str(rng.randint(1, 5))]
-            plan += ["--epochs", "parallel", "--state-latency", "1ms", "--max-in-flight", "16"]
-            with self.running("--checkpoint-every", "5ms", *plan, *flags):
-                pass
-            self.assertTrue(EXPECTED[LONG_DATA][0].startswith(self.written()))
-        self.assertIn("resuming from checkpoint", self.finish(*flags, data=LONG_DATA))
+            self.kill_half_way(*plan, "--epochs", rng.choice(["serial", "parallel"]), *flags)
+            self.assertTrue(EXPECTED[DATA][0].startswith(self.written()))
+        self.assertIn("resuming from checkpoint", self.finish(*flags))
 
     def test_state_in_memory_survives_kills(self) -> None:
         self.survive_kills()
@@ -167,7 +163,7 @@ class ExactlyOnceTest(unittest.TestCase):
         self.assert_refused(r"manifest-\d+' is damaged")
 
     def test_a_second_job_is_refused_and_the_first_is_unharmed(self) -> None:
-        with self.running(*SLOW, "--barriers", "unaligned") as first:
+        with self.running() as first:
             first.send_signal(signal.SIGSTOP)  # so that it cannot finish meanwhile
             self.assertRegex(self.run_job().stderr, b"another job is writing")
         self.finish()
