@@ -130,6 +130,12 @@ TEST_CASE_METHOD(channel_rig, "handles that are wrong under a right checksum giv
     CHECK(refused > 100);
 }
 
+TEST_CASE_METHOD(channel_rig, "a stored handle with no data is refused", "[channel_state]") {
+    const tidegate::detail::channel_state_parts parts{.checkpoint = 7, .inputs = {{}}};
+    const std::string stored = store_channel_state(channel_state(parts));
+    CHECK(code_from([&] { channel_state_registry(files).load(stored); }) == errc::damaged);
+}
+
 TEST_CASE_METHOD(channel_rig, "the golden files are read, and are what is written today",
                  "[channel_state]") {
     const auto states = write_small({.inline_below = 0, .label = 0x0123456789abcdef});

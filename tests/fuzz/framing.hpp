@@ -68,7 +68,7 @@ inline inputs both_ways(const file_format& format, const inputs& files,
 /// The directory "d", from parts that are a name and a file in turn. An empty file stays empty.
 inline tidegate::memory_file_system directory_of(const file_format& format,
                                                  std::string_view input) {
-    const tidegate::memory_file_system files;
+    tidegate::memory_file_system files;
     const inputs parts = split(input);
     for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
         try {

@@ -87,6 +87,19 @@ TEST_CASE("missing, damaged or foreign data names the partition with its attempt
     CHECK(unnoticed.empty());
 }
 
+TEST_CASE("an index that is wrong under a right checksum repeats no block") {
+    const memory_file_system files;
+    detail::frame_writer file(any_file_system(files).create("p", {}), detail::partition_format);
+    const auto block = file.write(detail::partition_block_frame, detail::text_as_bytes("one"));
+    const std::string index = encode(detail::partition_index{sample.id, {{block, block}, {}, {}}});
+    byte_writer trailer;
+    trailer.put_word(file.write(detail::partition_index_frame, detail::text_as_bytes(index)));
+    file.write(detail::partition_trailer_frame, trailer.bytes());
+    file.commit();
+    CHECK_THAT(describe(failure_to_read(files, sample)),
+               Contains("is lost") && Contains("a block twice"));
+}
+
 TEST_CASE("a store that does not answer loses no partition, but a worker's failing disk does") {
     const memory_file_system files;
     write_sample(files, sample);

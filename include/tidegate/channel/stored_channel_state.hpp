@@ -77,6 +77,7 @@ inline std::vector<channel_handle> get_handles(byte_reader& in, std::uint64_t fi
             handle.bytes.assign(bytes.begin(), bytes.end());
             handle.size = bytes.size();
         }
+        if (handle.size == 0) in.fail("a channel has no data");
         handles.push_back(std::move(handle));
     }
     return handles;

@@ -2,9 +2,11 @@
 // layout.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -144,6 +146,11 @@ private:
         auto index = decode<detail::partition_index>(
             frames_->fields_of(frame(offset, detail::partition_index_frame)));
         if (index.id != id_) frames_->fail(offset, "it holds " + to_string(index.id));
+        for (const std::vector<std::uint64_t>& offsets : index.blocks) {
+            if (std::ranges::adjacent_find(offsets, std::greater_equal()) == offsets.end())
+                continue;
+            frames_->fail(offset, "its index has a block twice, or out of order");
+        }
         return index;
     }
 

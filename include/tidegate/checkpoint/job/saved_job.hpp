@@ -90,6 +90,7 @@ public:
         std::ranges::sort(manifest_.states, {}, &saved_state::name);
         record_ = tidegate::decode<job_record>(
             unframe(job_format, text_as_bytes(entry("job").description), name_));
+        if (record_.subtasks == 0) raise(errc::damaged, name_ + " is damaged: it has no subtask");
         if (manifest_.sources.size() != 1 || manifest_.outputs.size() != 1) {
             refuse("single source and output");
         }
@@ -161,7 +162,10 @@ private:
         std::vector<stream_element> elements;
         for (const std::string& channel : channels) {
             for (byte_reader in(text_as_bytes(channel), name_); !in.at_end();) {
-                elements.push_back(stream_element::get(in));
+                if (elements.emplace_back(stream_element::get(in)).position >
+                    record_.source.position) {
+                    in.fail("a channel holds what the source had not yet given");
+                }
             }
         }
         std::ranges::sort(elements, {}, &stream_element::position);
