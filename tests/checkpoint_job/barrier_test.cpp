@@ -100,6 +100,7 @@ void check_scripts(const std::vector<std::pair<const char*, const char*>>& scrip
 TEST_CASE("aligned barriers block each channel until the last, and save nothing", "[barrier]") {
     check_scripts({
         {"a1@0 ? a1@2 a1@1 ?", "block0 block2 snapshot-a1 resume0 resume2 complete1"},
+        {"A1@0 A2@0 a1@0 a1@1 a1@2", "block0 block1 snapshot-a1 resume0 resume1 complete1"},
         {"A1@0 A1@1 late timer a1@0 a1@0", "block0"},
     });
 }
@@ -148,7 +149,7 @@ TEST_CASE("a newer checkpoint or a cancel marker ends the pending one, once", "[
     check_scripts({
         {"a1@0 a2@1 a1@2 a2@0 a2@2",
          "block0 resume0 subsumed1 block1 block0 snapshot-a2 resume0 resume1 complete2"},
-        {"a1@0 A2@1 a1@1", "block0 resume0 subsumed1"},
+        {"a1@0 T2@1 a1@1", "block0 resume0 subsumed1"},
         {"u1@0 u2@1 ? u1@2 ?",
          "snapshot-u1 save0 subsumed1 snapshot-u2 save1 saving0 saving2 saving0 saving2"},
         {"u1@0 x1 x1 ? u1@1", "snapshot-u1 save0 abort1"},

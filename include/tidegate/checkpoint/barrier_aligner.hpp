@@ -62,6 +62,8 @@ public:
     void on_announcement(std::size_t channel, const checkpoint_barrier& barrier) {
         const call_scope scope(*this);
         input& from = open_input(channel);
+        // One that waits its turn must not subsume those that are queued ahead of it.
+        if (is_new(barrier.id) && !may_overtake(barrier)) return;
         if (!take_up(barrier) || from.arrived) return;
         from.announced = true;
         if (unaligned_) return hurry(channel);
@@ -214,8 +216,12 @@ private:
 
     [[nodiscard]] bool is_new(checkpoint_id id) const { return !newest_ || id > *newest_; }
 
+    [[nodiscard]] bool may_overtake(const checkpoint_barrier& barrier) const {
+        return !options_.force_aligned && barrier.kind != barrier_kind::aligned;
+    }
+
     [[nodiscard]] bool must_overtake(const checkpoint_barrier& barrier) const {
-        if (options_.force_aligned || barrier.kind == barrier_kind::aligned) return false;
+        if (!may_overtake(barrier)) return false;
         return barrier.kind == barrier_kind::unaligned || clock_.now() >= barrier.deadline();
     }
 

@@ -21,7 +21,7 @@ namespace tidegate {
 /// Thread safety: its home only, but for `cancel()` and destruction.
 /// Blocking: never.
 /// Lifetime: destruction cancels and does not wait. Once the future of `run()` has settled, the job
-/// calls neither its source, its logic nor its output again.
+/// calls neither its source, its logic nor its output again, unless an executor has closed.
 class keyed_job {
 public:
     /// Throws `errc::invalid_argument` if an option is out of range. Nothing is touched until

@@ -20,6 +20,9 @@ namespace tidegate {
 ///   durable and ends with these bytes. A job starts by committing the restored checkpoint's again,
 ///   or `pending_output{}` if there is none, which discards whatever came later.
 ///
+/// A job that has been fenced out may still commit once, so an output that two jobs can reach must
+/// keep the second out, as `output_file` does.
+///
 /// It must keep a second writer out, because a job that was fenced may still commit.
 template <class O>
 concept committed_output =
