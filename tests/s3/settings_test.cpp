@@ -78,6 +78,12 @@ TEST_CASE("a name that would change the host, or that S3 cannot hold, is refused
           errc::invalid_argument);
 }
 
+TEST_CASE("an endpoint with a NUL is refused, and not cut short", "[s3]") {
+    const std::string endpoint = std::string("http://store.test") + '\0' + ".example";
+    CHECK(code_thrown_by([&] { return url_of({.endpoint = endpoint}, "s3://bkt/a"); }) ==
+          errc::invalid_argument);
+}
+
 TEST_CASE("parts grow so that a huge object stays within 10,000 of them", "[s3]") {
     constexpr std::uint64_t tebibyte = std::uint64_t{1} << 40U;
     CHECK(detail::s3::part_size_for(100, 1) == part_size);

@@ -216,6 +216,9 @@ TEST_CASE("a download counts only with a success record and a file of that size"
         {R"(printf 'rubbish\n\377\n[]\n7\n{"error":1}\n{"success":true}\n{'; exit 3)",
          "status 3 without reporting on it; it said: rubbish"},
         {R"(each_copy 'printf hello >"$to"; report \"5\"')", "without reporting"},
+        {R"(each_copy 'printf hello >"$to"; report 5.5')", "without reporting"},
+        {R"(each_copy 'printf hello >"$to"; report 1e99')", "without reporting"},
+        {R"(each_copy 'printf hello >"$to"; report -5')", "without reporting"},
         {"each_copy 'report 0'", "did not write the 0 bytes"},
         {R"(each_copy 'printf hel >"$to"; report 5')", "did not write the 5 bytes"},
     }));

@@ -155,7 +155,7 @@ private:
         const bool parsed = curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) == CURLUE_OK;
         address base{part(CURLUPART_SCHEME), part(CURLUPART_HOST), part(CURLUPART_PATH), ""};
         if (!parsed || (base.scheme != "http" && base.scheme != "https") ||
-            text.find_first_of("@?#") != std::string::npos) {
+            text.find_first_of(std::string_view("@?#\0", 4)) != std::string::npos) {
             raise(errc::invalid_argument,
                   "the S3 endpoint must be http:// or https:// and a host, with an optional port "
                   "and path, and no user, password or query");

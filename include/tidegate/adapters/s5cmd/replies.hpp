@@ -62,6 +62,8 @@ private:
     bool take_size(const std::string& subject, const nlohmann::json& object) {
         const auto found = by_subject_.find(subject);
         if (found == by_subject_.end()) return false;
+        // The library would cast -1, 5.5 or 1e99 to a size.
+        if (object.contains("size") && !object.at("size").is_number_unsigned()) return false;
         if (!found->second) found->second = reply{.size = object.value("size", std::uint64_t{0})};
         return true;
     }
