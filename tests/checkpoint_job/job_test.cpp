@@ -301,6 +301,19 @@ TEST_CASE("another job's checkpoint is refused, and a job that is taken over end
     CHECK(on.output.contents() == on.expected);
 }
 
+TEST_CASE("a failure after the last checkpoint is not lost", "[keyed_job]") {
+    for (unsigned seed = 0; seed < 12; ++seed) {
+        const test::unread_failures unread;
+        world on(model::make_stream(seed, 5));
+        process run(on, seed);
+        run.options.subtasks = 1;
+        run.options.checkpoint_every = tidegate::duration::max();
+        run.on_completed = fail_at(0);
+        const auto outcome = run.finish();
+        CHECK((outcome ? unread.texts().at(0) : cause_of(outcome)) == "a part has failed");
+    }
+}
+
 TEST_CASE("a damaged checkpoint is named, and the one before it is used", "[keyed_job]") {
     world on(model::make_stream(9, 90));
     {

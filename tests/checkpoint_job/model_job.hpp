@@ -9,6 +9,7 @@
 #include <optional>
 #include <random>
 #include <set>
+#include <stdexcept>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -167,15 +168,25 @@ struct source {
 class distant_backend : tidegate::memory_backend {
 public:
     distant_backend(const tidegate::any_executor& io, tidegate::any_executor trips,
-                    std::uint64_t inline_below, probe on_trip = {})
+                    std::uint64_t inline_below, probe on_trip = {}, probe on_completed = {})
         : memory_backend(io, {inline_below}),
           trips_(std::move(trips)),
-          on_trip_(std::move(on_trip)) {}
+          on_trip_(std::move(on_trip)),
+          on_completed_(std::move(on_completed)) {}
 
     using memory_backend::aborted;
-    using memory_backend::completed;
-    using memory_backend::restore;
     using memory_backend::snapshot;
+
+    tidegate::future<void> restore(tidegate::checkpoint_id id, tidegate::key_group_range groups,
+                                   std::vector<tidegate::saved_state> saved,
+                                   const tidegate::snapshot_location& where) {
+        if (!where.confirm_writer) throw std::logic_error("a distant store could not be fenced");
+        return memory_backend::restore(id, groups, std::move(saved), where);
+    }
+
+    void completed(tidegate::checkpoint_id /*id*/, tidegate::checkpoint_id /*oldest_kept*/) const {
+        if (on_completed_) on_completed_();
+    }
 
     tidegate::future<tidegate::state_batch> apply(tidegate::state_batch accesses) {
         return memory_backend::apply(std::move(accesses))
@@ -188,6 +199,7 @@ public:
 private:
     tidegate::any_executor trips_;
     probe on_trip_;
+    probe on_completed_;
 };
 
 /// A commit takes two steps, so a crash can leave half of it.

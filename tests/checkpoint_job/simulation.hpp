@@ -46,7 +46,8 @@ public:
     void start() {
         world_.files.set_fault([this](tidegate::file_step, const std::string&) { storage_step(); });
         const auto backend = [this]() -> tidegate::any_state_backend {
-            return distant_backend(io.get_executor(), trips.get_executor(), inline_below, on_trip);
+            return distant_backend(io.get_executor(), trips.get_executor(), inline_below, on_trip,
+                                   on_completed);
         };
         job.emplace(input, rules, torn_output{world_.output, [this] { storage_step(); }},
                     tidegate::job_environment{.home = home.get_executor(),
@@ -105,6 +106,7 @@ public:
                                   .key_groups = 8};
     logic rules;
     probe on_trip;
+    probe on_completed;
     std::uint64_t inline_below = 0;  // of keyed state
 
     /// The storage steps from `fails_at` to `fails_until` fail. With no end, that is a crash.

@@ -53,6 +53,9 @@ public:
         }
         self->phase = job_phase::stopping;
         co_await stream.shut_down();
+        if (stream.failure && stream.failure != failure && !is_cancellation(stream.failure)) {
+            report_unread(stream.failure);  // it came too late to change the outcome
+        }
         self->parts_ = {};
         self->phase = job_phase::ended;
         if (failure) rethrow(failure);
