@@ -30,3 +30,11 @@ if(TIDEGATE_FOLLY_PREFIX)
     target_link_directories(folly_bench PRIVATE "${TIDEGATE_FOLLY_PREFIX}/lib")
     target_link_libraries(folly_bench PRIVATE jemalloc folly glog fmt bench_support)
 endif()
+
+# Beside the tests they are only compiled, so that is done the cheap way.
+if(TIDEGATE_BUILD_TESTS)
+    target_compile_options(bench_support INTERFACE ${TIDEGATE_TEST_FLAGS})
+    if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
+        set_target_properties(bench_workloads PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
+    endif()
+endif()

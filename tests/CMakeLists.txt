@@ -29,7 +29,26 @@ target_compile_options(test_support PUBLIC ${TIDEGATE_TEST_FLAGS})
 set(standard_headers <algorithm> <atomic> <chrono> <condition_variable> <coroutine> <deque>
     <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <random> <sstream>
     <ranges> <set> <span> <stop_token> <thread> <unordered_map> <variant>)
-target_precompile_headers(test_support PRIVATE support/catch.hpp ${standard_headers})
+set(common_headers ${standard_headers} <tidegate/files.hpp> <tidegate/future.hpp>)
+target_precompile_headers(test_support PRIVATE support/catch.hpp ${common_headers})
+
+# tidegate_precompile(NAME HEADER...): the target NAME, whose precompiled header others can reuse.
+# The lint uses none, and so finds a missing #include.
+function(tidegate_precompile name)
+    add_library(${name} OBJECT "${PROJECT_BINARY_DIR}/tests/empty.cpp")
+    target_link_libraries(${name} PRIVATE tidegate_dev)
+    target_precompile_headers(${name} PRIVATE ${ARGN})
+endfunction()
+
+# The examples are built here to be tested, so they are built the cheap way too.
+tidegate_precompile(example_headers ${common_headers})
+get_directory_property(examples DIRECTORY ../examples BUILDSYSTEM_TARGETS)
+foreach(example IN LISTS examples)
+    target_precompile_headers(${example} REUSE_FROM example_headers)
+endforeach()
+if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
+    set_target_properties(example_support PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+endif()
 
 # The checks that only run a compiler would spend most of their time on the standard library.
 # With the flags in standard_library_GCC or standard_library_CLANG, it comes precompiled.

@@ -3,6 +3,9 @@ if(TIDEGATE_SANITIZE)
     return()
 endif()
 
+tidegate_precompile(snippet_headers ${standard_headers})
+target_compile_options(snippet_headers PRIVATE -O0 -UNDEBUG)
+
 # Makes a test of `code`, which starts on `line` of `page`. Diagnostics point into the page.
 function(add_snippet page number line code)
     string(MAKE_C_IDENTIFIER "snippet_${page}_${number}" target)
@@ -14,6 +17,7 @@ function(add_snippet page number line code)
         target_link_libraries(${target} PRIVATE tidegate::${CMAKE_MATCH_1})
     endif()
     target_compile_options(${target} PRIVATE -O0 -UNDEBUG)
+    target_precompile_headers(${target} REUSE_FROM snippet_headers)
     tidegate_add_check("docs/${page}:${line}" ${target})
 endfunction()
 
