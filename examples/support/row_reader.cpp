@@ -23,7 +23,6 @@
 #include "support/text_decoder.hpp"
 
 namespace support {
-namespace {
 
 /// The rows below a header.
 class table_body {
@@ -93,8 +92,6 @@ private:
     table_header header_;
     csv_splitter splitter_;
 };
-
-}  // namespace
 
 class row_reader::pipeline {
 public:
