@@ -20,15 +20,15 @@
 namespace bench {
 namespace {
 
-using count = std::uint32_t;
+using item_count = std::uint32_t;
 
 /// Every record is admitted before the first is answered.
-void hold_records(count records, count keys) {
+void hold_records(item_count records, item_count keys) {
     tidegate::mailbox loop;
-    tidegate::keyed_runner<count> runner{loop, {.max_in_flight = records}};
+    tidegate::keyed_runner<item_count> runner{loop, {.max_in_flight = records}};
     std::vector<tidegate::promise<>> answers(records);
-    count started = 0;
-    for (count i = 0; i < records; ++i) {
+    item_count started = 0;
+    for (item_count i = 0; i < records; ++i) {
         runner.submit(i % keys, [&started, &answer = answers[i]] {
             ++started;
             return answer.get_future();
@@ -40,14 +40,14 @@ void hold_records(count records, count keys) {
     check(started == records);
 }
 
-void busy_keys(count keys) { hold_records(keys, keys); }
-void records_in_flight(count records) { hold_records(records, 1'000); }
+void busy_keys(item_count keys) { hold_records(keys, keys); }
+void records_in_flight(item_count records) { hold_records(records, 1'000); }
 
 /// The oldest epoch's record is the last to finish.
-void pending_epochs(count pending) {
+void pending_epochs(item_count pending) {
     tidegate::epoch_manager<> epochs;
     std::vector<tidegate::epoch_manager<>::ticket> tickets(pending);
-    count finished = 0;
+    item_count finished = 0;
     for (auto& ticket : tickets) {
         ticket = epochs.on_record();
         epochs.on_non_record(tidegate::epoch_mode::parallel, [&finished] { ++finished; });
@@ -57,13 +57,13 @@ void pending_epochs(count pending) {
 }
 
 /// A key has one timer, at a random time.
-void event_timers(count timers) {
-    using runner_type = tidegate::keyed_runner<count, tidegate::with_event_timers<>>;
+void event_timers(item_count timers) {
+    using runner_type = tidegate::keyed_runner<item_count, tidegate::with_event_timers<>>;
     tidegate::mailbox loop;
     runner_type runner{loop};
-    count fired = 0;
+    item_count fired = 0;
     runner.on_timer([&fired](runner_type::context&, tidegate::event_time) { ++fired; });
-    for (count key = 0; key < timers; ++key) {
+    for (item_count key = 0; key < timers; ++key) {
         runner.submit(key, [](runner_type::context& task) {
             task.set_timer(static_cast<tidegate::event_time>(splitmix64(task.key()) >> 32U));
         });
@@ -73,14 +73,14 @@ void event_timers(count timers) {
     check(fired == timers);
 }
 
-void clock_timers(count timers) {
+void clock_timers(item_count timers) {
     tidegate::manual_clock clock;
     tidegate::mailbox loop{clock};
     const tidegate::mailbox_executor place = loop.get_executor();
     std::vector<tidegate::timer> pending;
     pending.reserve(timers);
-    count fired = 0;
-    for (count i = 0; i < timers; ++i) {
+    item_count fired = 0;
+    for (item_count i = 0; i < timers; ++i) {
         const std::chrono::microseconds delay(splitmix64(i) % 1'000'000 + 1);
         pending.push_back(place.execute_at(place.now() + delay, [&fired] { ++fired; }));
     }
@@ -90,23 +90,23 @@ void clock_timers(count timers) {
 }
 
 /// Each subtask joins, sends 100 requests and leaves.
-void queue_subtasks(count subtasks) {
-    constexpr count requests = 100;
-    tidegate::request_queue<count> queue;
-    std::vector<tidegate::queue_subtask<count>> members;
+void queue_subtasks(item_count subtasks) {
+    constexpr item_count requests = 100;
+    tidegate::request_queue<item_count> queue;
+    std::vector<tidegate::queue_subtask<item_count>> members;
     while (members.size() < subtasks) members.push_back(queue.join());
-    for (count i = 0; i < requests; ++i) {
+    for (item_count i = 0; i < requests; ++i) {
         for (auto& member : members) member.push(1);
     }
     members.clear();
     queue.close();
-    count received = 0;
-    queue.run([&received](tidegate::subtask_id, count request) { received += request; });
+    item_count received = 0;
+    queue.run([&received](tidegate::subtask_id, item_count request) { received += request; });
     check(received == subtasks * requests);
 }
 
 /// Each subtask saves 8 KiB in one checkpoint, and has it restored.
-void save_channels(count subtasks, count per_file) {
+void save_channels(item_count subtasks, item_count per_file) {
     static const std::vector<std::byte> data(8 << 10);
     tidegate::manual_executor io;
     tidegate::channel_state_factory factory{
@@ -131,33 +131,34 @@ void save_channels(count subtasks, count per_file) {
     check(restored == subtasks * data.size());
 }
 
-void channel_subtasks(count subtasks) { save_channels(subtasks, 5); }
-void subtasks_in_one_file(count subtasks) { save_channels(subtasks, subtasks); }
+void channel_subtasks(item_count subtasks) { save_channels(subtasks, 5); }
+void subtasks_in_one_file(item_count subtasks) { save_channels(subtasks, subtasks); }
 
 /// One file of 64 bytes is copied to that many names.
-void copied_files(count copies) {
+void copied_files(item_count copies) {
     const tidegate::memory_file_system files;
     tidegate::write_file(files, "source", std::string(64, 'x'));
     std::vector<tidegate::copy_request> requests;
     requests.reserve(copies);
-    for (count i = 0; i < copies; ++i) requests.push_back({"source", "to/" + std::to_string(i)});
+    for (item_count i = 0; i < copies; ++i)
+        requests.push_back({"source", "to/" + std::to_string(i)});
     tidegate::mailbox io;
     io.run_until(tidegate::copy_files(io.get_executor(), files, std::move(requests)));
     check(files.list("to").size() == copies);
 }
 
 /// Each producer of one reducer makes a partition, 100 on a worker, and then the job ends.
-void tracked_partitions(count partitions) {
+void tracked_partitions(item_count partitions) {
     constexpr tidegate::job_id job = 1;
     const auto acknowledge = [](tidegate::worker_id, const tidegate::worker_request&,
                                 const std::stop_token&) { return tidegate::make_ready_future(); };
     tidegate::mailbox loop;
     tidegate::partition_tracker<> tracker{loop, tidegate::local_shuffle(acknowledge)};
-    tidegate::task_connection to_reducer{std::vector<count>(partitions), {partitions}};
+    tidegate::task_connection to_reducer{std::vector<item_count>(partitions), {partitions}};
     std::iota(to_reducer.producers.begin(), to_reducer.producers.end(), 0);
     tracker.add_job(job);
     tracker.connect(job, to_reducer);
-    for (const count task : to_reducer.producers) {
+    for (const item_count task : to_reducer.producers) {
         tidegate::started_task started = tracker.start({job, task}, task / 100, {{}});
         loop.run_until(std::move(started.outputs));
         tracker.finish(started.attempt);
@@ -168,11 +169,11 @@ void tracked_partitions(count partitions) {
 
 struct part {
     const char* name;
-    void (*round)(count items);
-    count usual;
+    void (*round)(item_count items);
+    item_count usual;
 };
 
-void measure_part(benchmark::State& state, void (*round)(count), count items) {
+void measure_part(benchmark::State& state, void (*round)(item_count), item_count items) {
     measure(state, items, [=] { round(items); });
     state.counters["items"] = items;
 }
@@ -190,7 +191,7 @@ void measure_part(benchmark::State& state, void (*round)(count), count items) {
              part{"files", copied_files, 2'000},
              part{"partitions", tracked_partitions, 10'000},
          }) {
-        for (const count times : {1U, 10U}) {
+        for (const item_count times : {1U, 10U}) {
             const std::string id = std::string("scale/") + name + "/" + std::to_string(times);
             benchmark::RegisterBenchmark(id.c_str(), measure_part, round, usual * times)
                 ->UseRealTime();
