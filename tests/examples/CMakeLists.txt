@@ -26,5 +26,6 @@ endforeach()
 if(TARGET exactly_once)
     script_for(exactly_once)
     tidegate_add_minio_check(examples/exactly_once
-        "${PROJECT_SOURCE_DIR}/.scripts/with_redis" ${command})
+        "${PROJECT_SOURCE_DIR}/.scripts/with_redis" ${command}
+        "--sanitize=${TIDEGATE_SANITIZE}")
 endif()

@@ -1,6 +1,7 @@
 """Kills exactly_once with SIGKILL, starts it again, and holds its output against the reference.
 
-Usage: exactly_once_test.py EXACTLY_ONCE [unittest arguments], under with_minio and with_redis.
+Usage: exactly_once_test.py EXACTLY_ONCE --sanitize=[KINDS] [unittest arguments]
+It runs under with_minio and with_redis.
 """
 import os
 import random
@@ -17,6 +18,8 @@ from pathlib import Path
 from sensor_streams import COLUMNS, HOURLY, REFERENCE, stream
 
 PROGRAM = sys.argv.pop(1)
+# Debian's RocksDB is not instrumented, so ThreadSanitizer cannot see how its threads synchronise.
+WITH_ROCKSDB = sys.argv.pop(1) != "--sanitize=thread"
 DEADLINE_SECONDS = 120  # reached only by a program that hangs
 DATA = stream(seed=7, rows=3000)
 # So slow that a run is always caught at work.
@@ -69,7 +72,8 @@ class ExactlyOnceTest(unittest.TestCase):
         before = max(len(self.written()), 100)
         deadline = time.monotonic() + DEADLINE_SECONDS
         command = self.command(*SLOW, *flags)
-        with subprocess.Popen(command, stderr=subprocess.PIPE, env=self.environment) as job:
+        log = self.enterContext(tempfile.TemporaryFile())
+        with subprocess.Popen(command, stderr=log, env=self.environment) as job:
             try:
                 while job.poll() is None and len(self.written()) <= before:
                     self.assertLess(time.monotonic(), deadline)
@@ -78,7 +82,9 @@ class ExactlyOnceTest(unittest.TestCase):
                 yield job
             finally:
                 job.kill()
-                self.assertIn(job.wait(), (0, -signal.SIGKILL), job.communicate()[1])
+                status = job.wait()
+                log.seek(0)
+                self.assertIn(status, (0, -signal.SIGKILL), log.read())
 
     def kill_half_way(self, *flags: str) -> None:
         with self.running(*flags):
@@ -112,6 +118,7 @@ class ExactlyOnceTest(unittest.TestCase):
         self.survive_kills()
         self.assertLessEqual(len(list(self.checkpoints.glob("manifest-*"))), 3)
 
+    @unittest.skipUnless(WITH_ROCKSDB, "ThreadSanitizer")
     def test_state_in_rocksdb_survives_kills_and_leaves_no_litter(self) -> None:
         self.survive_kills("--state", "rocksdb")
         self.assertEqual(list(self.folder.glob("tidegate-*")), [])
@@ -120,7 +127,8 @@ class ExactlyOnceTest(unittest.TestCase):
         self.survive_kills("--state", os.environ["TIDEGATE_TEST_REDIS"])
 
     def test_checkpoints_on_s3_survive_kills(self) -> None:
-        self.survive_kills("--checkpoint-dir", "s3://tidegate-test/a job", "--state", "rocksdb")
+        state = "rocksdb" if WITH_ROCKSDB else "memory"
+        self.survive_kills("--checkpoint-dir", "s3://tidegate-test/a job", "--state", state)
 
     def test_a_finished_job_changes_nothing_and_mends_the_end_of_its_output(self) -> None:
         self.finish()

@@ -12,7 +12,8 @@ TEST_CASE("an any_executor runs work where the executor inside it would") {
 
     auto answer = tidegate::async(place, seven);
     CHECK(!answer.is_ready());
-    CHECK(main->run_until(std::move(answer)) == 7);
+    const int got = main->run_until(std::move(answer));
+    CHECK(got == 7);
 
     main.reset();
     CHECK(test::code_of(tidegate::async(place, seven)) == tidegate::errc::executor_closed);
