@@ -2,6 +2,7 @@
 # files make one Catch2 program, FOLDER_tests.
 
 set(TIDEGATE_TEST_FLAGS "" CACHE STRING "Compiler flags for the Catch2 programs alone")
+option(TIDEGATE_CHECK_INCLUDES "Also prove that inner headers and the docs include all they use" OFF)
 set(TIDEGATE_SKIP_TESTS "" CACHE STRING "Folders of tests/ to leave out")
 
 find_package(Catch2 REQUIRED)
@@ -50,20 +51,25 @@ if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
     set_target_properties(example_support PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 endif()
 
-# The checks that only run a compiler would spend most of their time on the standard library.
-# With the flags in standard_library_GCC or standard_library_CLANG, it comes precompiled.
+# The checks that only run a compiler would spend most of their time on the same headers. With the
+# flags in precompiled_GCC or precompiled_CLANG, those come precompiled.
+set(check_headers ${standard_headers})
+if(NOT TIDEGATE_CHECK_INCLUDES)
+    set(check_headers ${common_headers} <tidegate/order.hpp>)
+endif()
+file(GLOB_RECURSE library_headers "${PROJECT_SOURCE_DIR}/include/*.hpp")
 if(NOT TIDEGATE_SANITIZE AND NOT ("headers" IN_LIST TIDEGATE_SKIP_TESTS AND
         "misuse" IN_LIST TIDEGATE_SKIP_TESTS))
     set(precompile_CLANG -fpch-instantiate-templates)
-    list(JOIN standard_headers "\n#include " includes)
+    list(JOIN check_headers "\n#include " includes)
     foreach(compiler GCC CLANG)
-        set(header "${CMAKE_CURRENT_BINARY_DIR}/standard_library_${compiler}.hpp")
+        set(header "${CMAKE_CURRENT_BINARY_DIR}/precompiled_${compiler}.hpp")
         file(CONFIGURE OUTPUT "${header}" CONTENT "#include ${includes}\n")
-        add_custom_command(OUTPUT "${header}.gch" DEPENDS "${header}" VERBATIM
+        add_custom_command(OUTPUT "${header}.gch" DEPENDS "${header}" ${library_headers} VERBATIM
             COMMAND "${TIDEGATE_${compiler}}" -std=c++20 ${precompile_${compiler}}
-                -x c++-header "${header}" -o "${header}.gch")
-        add_custom_target(standard_library_${compiler} ALL DEPENDS "${header}.gch")
-        set(standard_library_${compiler} "-include${header}")
+                "-I${PROJECT_SOURCE_DIR}/include" -x c++-header "${header}" -o "${header}.gch")
+        add_custom_target(precompiled_${compiler} ALL DEPENDS "${header}.gch")
+        set(precompiled_${compiler} "-include${header}")
     endforeach()
 endif()
 

@@ -282,6 +282,7 @@ TEST_CASE("close lets the calls that were made finish, and cancel ends them") {
     const std::error_code refused = test::code_of(std::move(after));
     CHECK(made == (cancel ? errc::cancelled : std::error_code{}));
     CHECK(refused == errc::closed);
+    CHECK(test::code_of(store.latest()) == (cancel ? errc::cancelled : errc::closed));
 }
 
 TEST_CASE("calls that pile up behind a stalled store are counted, and then refused") {

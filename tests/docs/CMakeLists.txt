@@ -3,7 +3,7 @@ if(TIDEGATE_SANITIZE)
     return()
 endif()
 
-tidegate_precompile(snippet_headers ${standard_headers})
+tidegate_precompile(snippet_headers ${check_headers})
 target_compile_options(snippet_headers PRIVATE -O0 -UNDEBUG)
 
 # Makes a test of `code`, which starts on `line` of `page`. Diagnostics point into the page.

@@ -3,9 +3,9 @@ if(TIDEGATE_SANITIZE)
     return()
 endif()
 
-# clang, with the standard library precompiled, takes each header. g++ is several times slower, and
-# takes those that users include, with nothing before them.
-set(standard_library_GCC "")
+# g++ takes those that users include, with nothing before them. With TIDEGATE_CHECK_INCLUDES, clang
+# takes the others, after the precompiled standard library.
+set(precompiled_GCC "")
 
 set(include_dir "${PROJECT_SOURCE_DIR}/include")
 file(GLOB_RECURSE headers RELATIVE "${include_dir}" CONFIGURE_DEPENDS "${include_dir}/*.hpp")
@@ -16,8 +16,10 @@ foreach(header IN LISTS headers)
     set(compiler CLANG)
     if(header MATCHES "^tidegate/(adapters/)?[^/]+$")
         set(compiler GCC)
+    elseif(NOT TIDEGATE_CHECK_INCLUDES)
+        continue()
     endif()
-    tidegate_add_check(headers/${header} "${TIDEGATE_${compiler}}" ${standard_library_${compiler}}
+    tidegate_add_check(headers/${header} "${TIDEGATE_${compiler}}" ${precompiled_${compiler}}
         -std=c++20 -fsyntax-only ${tidegate_warnings} "-I${include_dir}" "${source}")
 endforeach()
 

@@ -10,7 +10,7 @@ foreach(source IN LISTS sources)
         string(TOLOWER "misuse/${stem}/${compiler}" name)
         tidegate_add_check(${name} "${CMAKE_COMMAND}"
             "-Dcompiler=${TIDEGATE_${compiler}}" "-Dinclude_dir=${PROJECT_SOURCE_DIR}/include"
-            "-Dflags=${standard_library_${compiler}}"
+            "-Dflags=${precompiled_${compiler}}"
             "-Dsource=${source}" -P "${CMAKE_CURRENT_SOURCE_DIR}/expect_error.cmake")
     endforeach()
 endforeach()

@@ -20,10 +20,13 @@
 
 namespace test {
 
-/// `full`, or a fiftieth of it in the sanitizer builds, which are that much slower.
+/// `full`, or a fiftieth of it in the sanitizer builds, which are that much slower. Other builds
+/// that are not optimised take a tenth of a large count.
 constexpr int scaled(int full) {
 #ifdef TIDEGATE_TEST_SANITIZED
     return full / 50;
+#elif !defined(__OPTIMIZE__)
+    return full >= 10'000 ? full / 10 : full;
 #else
     return full;
 #endif

@@ -88,10 +88,10 @@ public:
     /// Later calls fail with `errc::closed`.
     void close() noexcept { closed_ = true; }
 
-    /// Closes, and asks the calls that were made to end with `errc::cancelled`.
+    /// Asks the calls that were made to end with `errc::cancelled`. Later ones fail with that too.
     void cancel() noexcept {
-        close();
         stop_.request_stop();
+        close();
     }
 
 private:
@@ -130,6 +130,7 @@ private:
     }
 
     [[nodiscard]] std::exception_ptr refusal() const {
+        if (stop_.stop_requested()) return detail::stock_failure<errc::cancelled>();
         if (closed_) return detail::make_failure(errc::closed, "checkpoint_store is closed");
         return detail::make_failure(errc::queue_full,
                                     "checkpoint_store has max_pending_calls waiting; wait for one");
