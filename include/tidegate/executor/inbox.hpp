@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include <tidegate/core/clock.hpp>
@@ -141,6 +142,11 @@ public:
     [[nodiscard]] std::size_t count_timers() noexcept {
         const std::lock_guard guard(lock_);
         return timers_.size();
+    }
+
+    [[nodiscard]] std::optional<time_point> earliest_deadline() noexcept {
+        const std::lock_guard guard(lock_);
+        return timers_.empty() ? std::nullopt : std::optional(timers_.earliest());
     }
 
     /// For a thread that spins, and so has no alarm. Not for use under the lock.
