@@ -65,6 +65,17 @@ private:
 
 /// One thread's blocks of one size. All zeros sends both operations down their slow paths.
 struct shelf {
+    void* take() noexcept {
+        ++room;
+        return std::exchange(blocks, blocks->next);
+    }
+
+    void put(void* block) noexcept {
+        --room;
+        auto* freed = ::new (block) free_block;
+        freed->next = std::exchange(blocks, freed);
+    }
+
     free_block* blocks = nullptr;
     std::size_t room = 0;         // how many more would make `blocks` a full bundle
     free_block* spare = nullptr;  // a full bundle, so that a busy boundary spares the depot
@@ -98,44 +109,41 @@ inline bool may_cache() noexcept {
     return true;
 }
 
-[[gnu::noinline]] inline bool restock(std::size_t size_class) noexcept {
-    if (!may_cache()) return false;
+[[gnu::noinline, gnu::returns_nonnull]] inline void* restock_and_take(std::size_t size_class) {
     shelf& mine = cache.shelves[size_class];
-    mine.blocks =
-        mine.spare != nullptr ? std::exchange(mine.spare, nullptr) : depots[size_class].take();
-    mine.room = mine.blocks != nullptr ? 0 : bundle_blocks;
-    return mine.blocks != nullptr;
+    if (may_cache()) {
+        mine.blocks =
+            mine.spare != nullptr ? std::exchange(mine.spare, nullptr) : depots[size_class].take();
+        mine.room = mine.blocks != nullptr ? 0 : bundle_blocks;
+    }
+    const std::size_t bytes = size_class * size_step;
+    return mine.blocks != nullptr ? mine.take() : ::operator new(bytes);
 }
 
-[[gnu::noinline]] inline bool make_room(std::size_t size_class) noexcept {
-    if (!may_cache()) return false;
+[[gnu::noinline]] inline void make_room_and_put(void* block, std::size_t size_class) noexcept {
+    if (!may_cache()) return ::operator delete(block);
     shelf& mine = cache.shelves[size_class];
     if (mine.spare != nullptr) depots[size_class].give(mine.spare, size_class);
     mine.spare = std::exchange(mine.blocks, nullptr);
     mine.room = bundle_blocks;
-    return true;
+    mine.put(block);
 }
 
 /// `bytes` is at most `largest_block`.
 [[gnu::always_inline]] inline void* allocate(std::size_t bytes) {
-    const std::size_t size_class = class_of(bytes);
-    shelf& mine = cache.shelves[size_class];
-    if (mine.blocks == nullptr && !restock(size_class)) [[unlikely]] {
-        return ::operator new(size_class* size_step);
+    shelf& mine = cache.shelves[class_of(bytes)];
+    if (mine.blocks == nullptr) [[unlikely]] {
+        return restock_and_take(class_of(bytes));
     }
-    ++mine.room;
-    return std::exchange(mine.blocks, mine.blocks->next);
+    return mine.take();
 }
 
 [[gnu::always_inline]] inline void deallocate(void* block, std::size_t bytes) noexcept {
-    const std::size_t size_class = class_of(bytes);
-    shelf& mine = cache.shelves[size_class];
-    if (mine.room == 0 && !make_room(size_class)) [[unlikely]] {
-        return ::operator delete(block);
+    shelf& mine = cache.shelves[class_of(bytes)];
+    if (mine.room == 0) [[unlikely]] {
+        return make_room_and_put(block, class_of(bytes));
     }
-    --mine.room;
-    auto* freed = ::new (block) free_block;
-    freed->next = std::exchange(mine.blocks, freed);
+    mine.put(block);
 }
 
 }  // namespace tidegate::detail::node_pool

@@ -10,18 +10,20 @@ namespace tidegate::detail {
 
 /// Asks for a cache line with the right to write it, which saves a second trip to another core.
 /// `address` need not be valid.
+template <int Offset = 0>
 [[gnu::always_inline]] inline void prefetch_line(std::uintptr_t address) noexcept {
 #if defined(__x86_64__)
-    asm volatile("prefetchw (%0)" : : "r"(address));  // the builtin emits it only with -mprfchw
+    // The builtin emits this instruction only with -mprfchw.
+    asm volatile("prefetchw %c1(%0)" : : "r"(address), "i"(Offset));
 #else
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 1);
+    __builtin_prefetch(reinterpret_cast<const char*>(address) + Offset, 1);
 #endif
 }
 
 /// `address` is that of a base class, so the node extends both ways.
 [[gnu::always_inline]] inline void prefetch_node(std::uintptr_t address) noexcept {
-    prefetch_line(address - 24);
-    prefetch_line(address + 40);
+    prefetch_line<-24>(address);
+    prefetch_line<40>(address);
 }
 
 [[gnu::always_inline]] inline void prefetch_node(const void* address) noexcept {

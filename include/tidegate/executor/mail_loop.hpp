@@ -23,6 +23,9 @@ class TIDEGATE_PROCESS_WIDE mail_loop {
 public:
     using generation = inbox::generation;
 
+    /// Added to a generation, it makes the handle of an urgent executor.
+    static constexpr generation urgent_bit = generation{1} << 63U;
+
     /// Ordinary mail gets a turn after this many urgent ones in a row.
     static constexpr unsigned max_urgent_streak = 64;
     /// Idle tasks get a turn after this much other mail.
@@ -79,16 +82,12 @@ public:
         return is_mailbox_.load(std::memory_order_relaxed);
     }
 
-    [[gnu::always_inline]] void post(generation handle, task_node* node) noexcept {
-        if (!is_local(handle)) return inbox_.post(handle, node, false);
-        collect();  // what other threads posted earlier stays earlier
-        ordinary_.push(node);
-    }
-
-    [[gnu::noinline]] void post_urgent(generation handle, task_node* node) noexcept {
-        if (!is_local(handle)) return inbox_.post(handle, node, true);
-        collect();
-        urgent_.push(node);
+    /// Only the commonest case is inlined: the owner posts ordinary mail, and none is to collect.
+    [[gnu::always_inline]] void post(generation stamp, task_node* node) noexcept {
+        if (is_local(stamp) && !inbox_.has_tasks()) [[likely]] {
+            return ordinary_.push(node);
+        }
+        post_slowly(stamp & ~urgent_bit, node, (stamp & urgent_bit) != 0);
     }
 
     void post_idle(generation handle, task_node* node) noexcept {
@@ -163,6 +162,12 @@ private:
     private:
         bool& running_;
     };
+
+    [[gnu::noinline]] void post_slowly(generation handle, task_node* node, bool urgent) noexcept {
+        if (!is_local(handle)) return inbox_.post(handle, node, urgent);
+        collect();  // what other threads posted earlier stays earlier
+        (urgent ? urgent_ : ordinary_).push(node);
+    }
 
     void run_until_set(const std::atomic<bool>& done) {
         const running_scope scope(*this);

@@ -18,10 +18,7 @@ class producer_wait;
 /// Safe to use after its mailbox is closed or destroyed: the task is then dropped.
 class mailbox_executor {
 public:
-    [[gnu::always_inline]] void execute(task work) const {
-        if (is_urgent()) return loop_->post_urgent(generation(), work.release());
-        loop_->post(stamp_, work.release());
-    }
+    [[gnu::always_inline]] void execute(task work) const { loop_->post(stamp_, work.release()); }
 
     /// Runs `work` when there is no other mail, before the loop waits or `poll` returns, or after
     /// 4,096 ordinary tasks. Called from another thread, it is ordinary mail.
@@ -49,12 +46,11 @@ private:
     friend detail::loop_holder;
     friend detail::producer_wait;
 
-    static constexpr std::uint64_t urgent_bit = std::uint64_t{1} << 63U;
+    static constexpr std::uint64_t urgent_bit = detail::mail_loop::urgent_bit;
 
     mailbox_executor(detail::mail_loop& loop, std::uint64_t generation, bool urgent) noexcept
         : loop_(&loop), stamp_(urgent ? generation | urgent_bit : generation) {}
 
-    [[nodiscard]] bool is_urgent() const noexcept { return (stamp_ & urgent_bit) != 0; }
     [[nodiscard]] std::uint64_t generation() const noexcept { return stamp_ & ~urgent_bit; }
 
     // Two words in all, as every continuation holds one of these.

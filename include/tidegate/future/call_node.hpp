@@ -45,7 +45,7 @@ private:
 /// so that its captures go on its executor and before anyone can see the result. Each returns the
 /// continuation that is due, and may free the node.
 template <payload T, future_policy Policy, std::move_constructible F>
-class call_state : public future_state<T, Policy>, public task_node {
+class call_state : public future_state<T, Policy> {
 public:
     call_state(const call_state&) = delete;
     call_state& operator=(const call_state&) = delete;
@@ -110,7 +110,7 @@ private:
 
 /// The node of `async`.
 template <payload T, future_policy Policy, std::invocable F>
-class async_node final : public call_state<T, Policy, F> {
+class async_node final : public call_state<T, Policy, F>, public task_node {
 public:
     explicit async_node(F&& callable) : call_state<T, Policy, F>(std::move(callable)) {}
 
@@ -139,39 +139,24 @@ decltype(auto) call_with(F&& callable, result<In>& input) {
     }
 }
 
-/// The node of `then`, `recover` and `handle`.
-template <takes Takes, payload In, payload Out, future_policy Policy, executor Executor, class F>
-class then_node final : public call_state<Out, Policy, F>, public continuation {
+/// What the two nodes of `then`, `recover` and `handle` share. Every way to settle uses up the
+/// input, so freeing the node has nothing to destroy.
+template <takes Takes, payload In, payload Out, future_policy Policy, class F>
+class then_state : public call_state<Out, Policy, F>, public continuation {
 public:
-    then_node(state_reader<In, Policy>&& input, Executor&& place, F&& callable)
-        : call_state<Out, Policy, F>(std::move(callable)),
-          executor_(std::move(place)),
-          input_(std::move(input)) {}
+    then_state(const then_state&) = delete;
+    then_state& operator=(const then_state&) = delete;
+    ~then_state() override {}  // NOLINT(modernize-use-equals-default): input_ is null by now
 
-    void start() noexcept { resume_chain(input_->attach(this)); }
-
-    continuation* resume() noexcept override {
-        if constexpr (std::same_as<Executor, inline_executor>) {
-            return settle();
-        } else {
-            post(std::move(executor_), this);
-            return nullptr;
-        }
+    void start(state_reader<In, Policy> input) noexcept {
+        resume_chain((*std::construct_at(&input_, std::move(input)))->attach(this));
     }
 
-    void* replaceable_input() noexcept override { return &input_; }
+    void* replaceable_input() noexcept final { return &input_; }
 
-    void run() noexcept override { resume_chain(settle()); }
+protected:
+    explicit then_state(F&& callable) : call_state<Out, Policy, F>(std::move(callable)) {}
 
-    void drop() noexcept override {
-        const std::exception_ptr& closed = stock_failure<errc::executor_closed>();
-        // A failure that can go no further is reported as unread, unless it is this very one.
-        if (input_->outcome().failure() == closed) input_.release()->discard();
-        input_.reset();
-        resume_chain(this->settle_failed(closed));
-    }
-
-private:
     continuation* settle() noexcept {
         if constexpr (Takes == takes::value) {
             if (!input_->outcome().has_value()) return pass_failure_on();
@@ -185,13 +170,53 @@ private:
         });
     }
 
+    continuation* settle_closed() noexcept {
+        const std::exception_ptr& closed = stock_failure<errc::executor_closed>();
+        // A failure that can go no further is reported as unread, unless it is this very one.
+        if (input_->outcome().failure() == closed) input_.release()->discard();
+        input_.reset();
+        return this->settle_failed(closed);
+    }
+
+private:
     [[gnu::cold, gnu::noinline]] continuation* pass_failure_on() noexcept {
         std::exception_ptr failure = read_outcome(input_)->failure();
         return this->settle_failed(std::move(failure));
     }
 
+    union {
+        state_reader<In, Policy> input_;
+    };
+};
+
+/// A continuation that is its executor's task.
+template <takes Takes, payload In, payload Out, future_policy Policy, executor Executor, class F>
+class then_node final : public then_state<Takes, In, Out, Policy, F>, public task_node {
+public:
+    then_node(Executor&& place, F&& callable)
+        : then_node::then_state(std::move(callable)), executor_(std::move(place)) {}
+
+    continuation* resume() noexcept override {
+        post(std::move(executor_), this);
+        return nullptr;
+    }
+
+    void run() noexcept override { resume_chain(this->settle()); }
+    void drop() noexcept override { resume_chain(this->settle_closed()); }
+
+private:
     [[no_unique_address]] Executor executor_;
-    state_reader<In, Policy> input_;
+};
+
+/// An inline continuation needs no task.
+template <takes Takes, payload In, payload Out, future_policy Policy, class F>
+class then_node<Takes, In, Out, Policy, inline_executor, F> final
+    : public then_state<Takes, In, Out, Policy, F> {
+public:
+    then_node(inline_executor /*place*/, F&& callable)
+        : then_node::then_state(std::move(callable)) {}
+
+    continuation* resume() noexcept override { return this->settle(); }
 };
 
 }  // namespace tidegate::detail

@@ -152,9 +152,9 @@ private:
             return chain_to<Takes, Out>(std::move(place), call);
         } else {
             auto* node = new detail::then_node<Takes, T, Out, Policy, Executor, F>(
-                std::move(state_), std::move(place), std::move(callable));
+                std::move(place), std::move(callable));
             auto next = detail::future_access::adopt<future<Out, Policy>>(node);
-            node->start();
+            node->start(std::move(state_));
             return next;
         }
     }

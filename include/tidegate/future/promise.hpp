@@ -52,8 +52,9 @@ public:
     }
 
     void set_result(result<T>&& outcome) noexcept {
-        if (!outcome.has_value()) return set_failure(std::move(outcome).failure());
-        set_outcome_of([&] { return std::move(outcome).value(); });
+        state* target = state_.release();
+        target->store_result(std::move(outcome));
+        resume_chain(target->publish());
     }
 
     /// Passes on the outcome of a ready state.

@@ -78,7 +78,9 @@ public:
     }
 
     void store_result(result<T>&& outcome) noexcept {
-        if (!outcome.has_value()) return store_failure(std::move(outcome).failure());
+        if (!outcome.has_value()) [[unlikely]] {
+            return store_failure(std::move(outcome).failure());
+        }
         store_outcome_of([&] { return std::move(outcome).value(); });
     }
 
@@ -93,7 +95,7 @@ public:
     [[nodiscard, gnu::always_inline]] continuation* publish() noexcept {
         const std::uintptr_t seen = arrive(ready);
         if (seen == empty) return nullptr;
-        if (seen == detached) {
+        if (seen == detached) [[unlikely]] {
             discard_unread();
             return nullptr;
         }
