@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <tidegate/core/clock.hpp>
+#include <tidegate/core/indexed_heap.hpp>
 #include <tidegate/executor/task.hpp>
 
 namespace tidegate::detail {
@@ -17,7 +18,7 @@ struct timer_id {
     std::uint64_t serial = 0;
 };
 
-/// A binary heap, with a table of slots that says where in it each timer is. Equal deadlines keep
+/// A heap, with a table of slots that says where in it each timer is. Equal deadlines keep
 /// the order in which they were added.
 class timer_heap {
 public:
@@ -25,20 +26,19 @@ public:
     [[nodiscard]] std::size_t size() const noexcept { return heap_.size(); }
 
     [[nodiscard]] time_point earliest() const noexcept {
-        return empty() ? time_point::max() : heap_.front().deadline;
+        return empty() ? time_point::max() : heap_[0].deadline;
     }
 
     /// If this throws, `work` is untouched.
     timer_id add(time_point deadline, task& work) {
         if (first_free_ == slots_.size()) {
-            if (heap_.capacity() <= slots_.size()) heap_.reserve(2 * slots_.size() + 1);
+            if (heap_.capacity() <= slots_.size()) heap_.set_capacity(2 * slots_.size() + 1);
             slots_.push_back({.link = slots_.size() + 1});
         }
         const timer_id id{first_free_, ++serials_};
         task_node* node = work.release();
         first_free_ = std::exchange(slots_[id.slot], {node, id.serial, 0}).link;
-        heap_.emplace_back();
-        settle(heap_.size() - 1, {deadline, id});
+        heap_.push({deadline, id}, note_place{slots_});
         return id;
     }
 
@@ -47,15 +47,13 @@ public:
         if (id.slot >= slots_.size() || slots_[id.slot].serial != id.serial) return nullptr;
         const slot freed = std::exchange(slots_[id.slot], {.link = first_free_});
         first_free_ = id.slot;
-        const entry last = heap_.back();
-        heap_.pop_back();
-        if (freed.link != heap_.size()) settle(freed.link, last);
+        heap_.erase(freed.link, note_place{slots_});
         return freed.node;
     }
 
     /// The earliest timer, if its deadline is `now` or before; otherwise null.
     task_node* remove_due(time_point now) noexcept {
-        return !empty() && earliest() <= now ? remove(heap_.front().id) : nullptr;
+        return !empty() && earliest() <= now ? remove(heap_[0].id) : nullptr;
     }
 
 private:
@@ -64,7 +62,10 @@ private:
         timer_id id;
 
         bool operator<(const entry& other) const noexcept {
-            return std::pair(deadline, id.serial) < std::pair(other.deadline, other.id.serial);
+            if (deadline == other.deadline) [[unlikely]] {
+                return id.serial < other.id.serial;
+            }
+            return deadline < other.deadline;
         }
     };
 
@@ -74,28 +75,15 @@ private:
         std::size_t link = 0;      // its place in the heap, or else the next free slot
     };
 
-    /// Moves a hole up or down until `moving` fits in it.
-    void settle(std::size_t hole, const entry& moving) noexcept {
-        while (hole > 0 && moving < heap_[(hole - 1) / 2]) hole = fill(hole, (hole - 1) / 2);
-        for (std::size_t child = 2 * hole + 1; child < heap_.size(); child = 2 * hole + 1) {
-            if (child + 1 < heap_.size() && heap_[child + 1] < heap_[child]) ++child;
-            if (moving < heap_[child]) break;
-            hole = fill(hole, child);
+    struct note_place {
+        void operator()(const entry& moved, std::size_t place) const noexcept {
+            slots[moved.id.slot].link = place;
         }
-        put(hole, moving);
-    }
 
-    std::size_t fill(std::size_t hole, std::size_t from) noexcept {
-        put(hole, heap_[from]);
-        return from;
-    }
+        std::vector<slot>& slots;
+    };
 
-    void put(std::size_t place, const entry& placed) noexcept {
-        heap_[place] = placed;
-        slots_[placed.id.slot].link = place;
-    }
-
-    std::vector<entry> heap_;
+    indexed_heap<entry> heap_;
     std::vector<slot> slots_;
     std::size_t first_free_ = 0;
     std::uint64_t serials_ = 0;

@@ -1,7 +1,6 @@
 // The pending event timers of a runner: each key's in order, and the keys by their earliest.
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -9,8 +8,8 @@
 #include <new>
 #include <set>
 #include <utility>
-#include <vector>
 
+#include <tidegate/core/indexed_heap.hpp>
 #include <tidegate/core/prefetch.hpp>
 #include <tidegate/order/event_time.hpp>
 #include <tidegate/order/key_table.hpp>
@@ -93,8 +92,8 @@ public:
         return !heap_.empty() && first_time() <= time;
     }
 
-    [[nodiscard]] event_time first_time() const noexcept { return heap_.front().time; }
-    [[nodiscard]] entry& first() const noexcept { return static_cast<entry&>(*heap_.front().key); }
+    [[nodiscard]] event_time first_time() const noexcept { return heap_[0].time; }
+    [[nodiscard]] entry& first() const noexcept { return static_cast<entry&>(*heap_[0].key); }
 
     /// `hash` is from another `key_table` of the same kind. Null if the key has no entry.
     [[nodiscard]] entry* find(const Key& key, std::uint64_t hash) const {
@@ -105,7 +104,7 @@ public:
     entry& hold(const Key& key) {
         const auto where = table_.find(key);
         // So that release() cannot fail.
-        if (table_.size() >= heap_.capacity()) heap_.reserve(2 * table_.size() + 1);
+        if (table_.size() >= heap_.capacity()) heap_.set_capacity(2 * table_.size() + 1);
         entry& held = where.found != nullptr ? *where.found : table_.insert(Key(key), where.hash);
         held.is_held = true;
         return held;
@@ -115,8 +114,7 @@ public:
         held.is_held = false;
         if (held.times.empty()) return forget(held);
         if (held.place != key_timers::unlisted) return;
-        heap_.emplace_back();
-        settle(heap_.size() - 1, {held.times.earliest(), &held});
+        heap_.push({held.times.earliest(), &held}, note_place);
     }
 
     bool set(entry& held, event_time time) {
@@ -141,10 +139,7 @@ public:
 
     void unlist(entry& held) noexcept {
         const std::size_t hole = std::exchange(held.place, key_timers::unlisted);
-        if (hole == key_timers::unlisted) return;
-        const listing last = heap_.back();
-        heap_.pop_back();
-        if (hole != heap_.size()) settle(hole, last);
+        if (hole != key_timers::unlisted) heap_.erase(hole, note_place);
     }
 
     /// No key is held, so the heap has them all, and is denser than the table.
@@ -162,19 +157,21 @@ private:
     struct listing {
         event_time time;  // a copy of the key's earliest, so that comparing loads no entry
         key_timers* key;
+
+        bool operator<(const listing& other) const noexcept { return time < other.time; }
     };
 
-    static constexpr std::size_t fan_out = 4;
+    static constexpr auto note_place = [](const listing& moved, std::size_t place) {
+        moved.key->place = place;
+    };
+
     static constexpr std::size_t small = 1024;  // room for so many keys is always kept
 
     void forget(entry& unused) noexcept {
         table_.erase(unused);
         if (heap_.capacity() <= small || table_.size() >= heap_.capacity() / 16) return;
         try {
-            std::vector<listing> smaller;
-            smaller.reserve(2 * table_.size());
-            smaller.assign(heap_.begin(), heap_.end());
-            heap_.swap(smaller);
+            heap_.set_capacity(2 * table_.size());
             table_.shrink();
         } catch (const std::bad_alloc&) {
             return;  // the larger ones serve as well
@@ -184,33 +181,12 @@ private:
     void reorder(entry& held) noexcept {
         if (held.place == key_timers::unlisted) return;
         const event_time earliest = held.times.earliest();
-        if (heap_[held.place].time != earliest) settle(held.place, {earliest, &held});
-    }
-
-    /// Moves a hole up or down to where `moved` belongs, and puts it there.
-    void settle(std::size_t hole, listing moved) noexcept {
-        while (hole != 0 && moved.time < heap_[(hole - 1) / fan_out].time) {
-            const std::size_t parent = (hole - 1) / fan_out;
-            put(std::exchange(hole, parent), heap_[parent]);
-        }
-        for (std::size_t child = 0; (child = hole * fan_out + 1) < heap_.size();) {
-            const std::size_t end = std::min(child + fan_out, heap_.size());
-            for (std::size_t other = child + 1; other < end; ++other) {
-                if (heap_[other].time < heap_[child].time) child = other;
-            }
-            if (heap_[child].time >= moved.time) break;
-            put(std::exchange(hole, child), heap_[child]);
-        }
-        put(hole, moved);
-    }
-
-    void put(std::size_t place, listing listed) noexcept {
-        heap_[place] = listed;
-        listed.key->place = place;
+        if (heap_[held.place].time != earliest)
+            heap_.replace(held.place, {earliest, &held}, note_place);
     }
 
     table table_;
-    std::vector<listing> heap_;
+    indexed_heap<listing> heap_;
     std::size_t size_ = 0;
     std::size_t keys_ = 0;  // with a timer
 };
