@@ -51,7 +51,7 @@ inline constexpr auto spare_orders = [] {
         // These ARE needed, but Relacy cannot show it. It keeps the stores to one atomic, and all
         // sequentially consistent operations, in the order that they ran.
         {"epoch_ledger.hpp", "store", "fast_path_.store(nullptr)", relaxed},
-        {"epoch_ledger.hpp", "store", "fast_path_.store(target)", relaxed},
+        {"epoch_ledger.hpp", "store", "fast_path_.store(current_thread())", relaxed},
         {"epoch_ledger.hpp", "exchange", "unnoticed_drop_", relaxed},
     });
 }();

@@ -53,15 +53,11 @@ public:
     }
 
     epoch* admit() {
-        epoch* target = nullptr;
-        if (owner_.running_in_this_thread()) [[likely]] {
-            target = fast_path_.load(std::memory_order_relaxed);
+        if (fast_path_.load(std::memory_order_relaxed) != current_thread()) [[unlikely]] {
+            return admit_slowly();
         }
-        if (target == nullptr) [[unlikely]] {
-            target = admit_slowly();
-        }
-        ++target->outstanding;
-        return target;
+        ++epochs_.open().outstanding;
+        return &epochs_.open();
     }
 
     void seal(epoch_mode mode, Action action, std::optional<Action> trigger) {
@@ -155,9 +151,10 @@ private:
         if (target == nullptr) refuse();
         if (!epochs_.acting()) {
             // Sequentially consistent with drop(): either this sees its flag, or its null is later.
-            fast_path_.store(target);
+            fast_path_.store(current_thread());
             if (unnoticed_drop_.load()) shut_fast_path();
         }
+        ++target->outstanding;
         return target;
     }
 
@@ -216,7 +213,7 @@ private:
     }
 
     const thread_owner owner_;
-    std::atomic<epoch*> fast_path_{nullptr};  // the open epoch, if nothing gates it; else null
+    std::atomic<thread_id> fast_path_{nullptr};  // the owner, while nothing gates the open epoch
     bool orphaned_ = false;
     bool closed_ = false;
     std::atomic<bool> unnoticed_drop_{false};
