@@ -3,19 +3,17 @@
 
 #include <concepts>
 #include <cstddef>
-#include <exception>
 #include <optional>
-#include <string>
 #include <type_traits>
 #include <utility>
 
 #include <tidegate/core/error.hpp>
 #include <tidegate/executor/concepts.hpp>
-#include <tidegate/executor/mailbox_executor.hpp>
 #include <tidegate/future/future.hpp>
 #include <tidegate/order/event_timers.hpp>
 #include <tidegate/order/owner_task.hpp>
 #include <tidegate/order/runner_core.hpp>
+#include <tidegate/order/runner_door.hpp>
 #include <tidegate/order/runner_job.hpp>
 #include <tidegate/order/runner_policy.hpp>
 
@@ -98,29 +96,29 @@ public:
     /// runner throws its failure, and a closed one `errc::closed`.
     template <std::move_constructible F>
     void submit(Key key, F task) {
-        const auto where = wait_for_room(key);
+        const auto where = door().wait_for_room(key);
         core_->admit(where, std::move(key), detail::make_job(*core_, std::move(task)));
-        catch_up();
+        door().catch_up();
     }
 
     /// Like `submit`, with a future of what the task gives.
     template <std::move_constructible F>
     future_of<F> submit_with_result(Key key, F task) {
-        const auto where = wait_for_room(key);
+        const auto where = door().wait_for_room(key);
         auto [made, outcome] = detail::make_job_with_result(*core_, std::move(task));
         core_->admit(where, std::move(key), std::move(made));
-        catch_up();
+        door().catch_up();
         return std::move(outcome);
     }
 
     /// Whether a task of `key` would be admitted now. Throws as `submit` does if none ever will be.
-    [[nodiscard]] bool has_room(const Key& key) { return ask(key).gate == admission::open; }
+    [[nodiscard]] bool has_room(const Key& key) { return door().ask(key).gate == admission::open; }
 
     /// Like `submit`, but runs no mail. Without room it returns false and leaves `task` as it was.
     template <class F>
         requires std::constructible_from<std::decay_t<F>, F>
     [[nodiscard]] bool try_submit(const Key& key, F&& task) {
-        const auto [where, gate] = ask(key);
+        const auto [where, gate] = door().ask(key);
         if (gate != admission::open) return false;
         core_->admit(where, Key(key), detail::make_job(*core_, std::forward<F>(task)));
         return true;
@@ -130,7 +128,7 @@ public:
     template <class F>
         requires std::constructible_from<std::decay_t<F>, F>
     [[nodiscard]] std::optional<future_of<F>> try_submit_with_result(const Key& key, F&& task) {
-        const auto [where, gate] = ask(key);
+        const auto [where, gate] = door().ask(key);
         if (gate != admission::open) return std::nullopt;
         auto [made, outcome] = detail::make_job_with_result(*core_, std::forward<F>(task));
         core_->admit(where, Key(key), std::move(made));
@@ -145,7 +143,7 @@ public:
     template <std::move_constructible Action, std::move_constructible... Trigger>
         requires(sizeof...(Trigger) <= 1)
     void on_non_record(epoch_mode mode, Action action, Trigger... trigger) {
-        wait_for_epoch_room();
+        door().wait_for_epoch_room();
         core_->seal(mode, detail::make_job(*core_, std::move(action)),
                     job(detail::make_job(*core_, std::move(trigger))...));
     }
@@ -155,7 +153,7 @@ public:
         requires(sizeof...(Trigger) <= 1)
     future_of<Action> on_non_record_with_result(epoch_mode mode, Action action,
                                                 Trigger... trigger) {
-        wait_for_epoch_room();
+        door().wait_for_epoch_room();
         auto [made, outcome] = detail::make_job_with_result(*core_, std::move(action));
         core_->seal(mode, std::move(made), job(detail::make_job(*core_, std::move(trigger))...));
         return std::move(outcome);
@@ -198,14 +196,14 @@ public:
     /// watermark never falls.
     template <std::move_constructible Action>
     void on_watermark(epoch_mode mode, event_time time, Action action) {
-        wait_for_epoch_room();
+        door().wait_for_epoch_room();
         core_->timers().seal(mode, time, detail::make_job(*core_, std::move(action)));
     }
 
     /// Like `on_watermark`, with a future of what the action gives.
     template <std::move_constructible Action>
     future_of<Action> on_watermark_with_result(epoch_mode mode, event_time time, Action action) {
-        wait_for_epoch_room();
+        door().wait_for_epoch_room();
         auto [made, outcome] = detail::make_job_with_result(*core_, std::move(action));
         core_->timers().seal(mode, time, std::move(made));
         return std::move(outcome);
@@ -230,28 +228,23 @@ public:
     /// `errc::protocol_error`.
     template <std::invocable<const Key&, event_time> Visit>
     void for_each_timer(Visit visit) const {
-        core_->timers().for_each(visit);
+        core_->timers().checkpoint().for_each(visit);
     }
 
     /// These two come before the first task or non-record, or throw `errc::protocol_error`.
     void restore_watermark(event_time time)
         requires policy_with_event_timers<Policy>
     {
-        core_->timers().restore_watermark(time);
+        core_->timers().checkpoint().restore_watermark(time);
     }
 
     void restore_timer(const Key& key, event_time time)
         requires policy_with_event_timers<Policy>
     {
-        core_->timers().restore(key, time);
+        core_->timers().checkpoint().restore(key, time);
     }
 
 private:
-    struct answer {
-        typename core::position where;
-        admission gate;
-    };
-
     static const runner_options& checked(const runner_options& options) {
         detail::require_positive(options.max_in_flight, "keyed_runner: max_in_flight");
         detail::require_positive(options.max_per_key, "keyed_runner: max_per_key");
@@ -264,65 +257,7 @@ private:
         return *core_;
     }
 
-    [[nodiscard]] detail::mail_loop* loop_to_run() const noexcept {
-        return detail::producer_wait::loop_of(core_->get_executor());
-    }
-
-    [[gnu::noinline]] void throw_if_stopped() {
-        if (std::exception_ptr why = core_->refusal()) std::rethrow_exception(std::move(why));
-    }
-
-    /// Throws if there will never be room.
-    answer ask(const Key& key) {
-        const auto where = entered().find(key);
-        const admission gate = core_->gate(where.found);
-        if (gate == admission::closed || gate == admission::failed) throw_if_stopped();
-        return {where, gate};
-    }
-
-    [[gnu::always_inline]] typename core::position wait_for_room(const Key& key) {
-        while (true) {
-            const auto [where, gate] = ask(key);
-            if (gate == admission::open) return where;
-            wait_at(gate, key);
-        }
-    }
-
-    [[gnu::noinline]] void wait_at(admission gate, const Key& key) {
-        if (detail::mail_loop* loop = loop_to_run()) return loop->run_until(core_->ready(key));
-        core_->come_back_later();  // a closed executor is the better explanation
-        core_->enter();
-        throw_if_stopped();
-        detail::raise(errc::queue_full,
-                      "keyed_runner has no room (" + std::string(to_string(gate)) +
-                          "), and only a producer on a mailbox and outside any task may wait; use "
-                          "try_submit() and ready(), or context.derive()");
-    }
-
-    void wait_for_epoch_room() {
-        const runner_options& limits = entered().options();
-        while (true) {
-            throw_if_stopped();
-            const std::size_t pending = core_->epochs().pending();
-            if (pending < limits.max_pending_epochs) return;
-            if (detail::mail_loop* loop = loop_to_run()) {
-                loop->run_until(core_->epoch_room());
-            } else if (pending - limits.max_pending_epochs < limits.max_derived) {
-                return;
-            } else {
-                detail::raise(errc::queue_full,
-                              std::to_string(pending) +
-                                  " epochs are pending, which is max_pending_epochs plus "
-                                  "max_derived; wait for ready() before the next non-record");
-            }
-        }
-    }
-
-    // Finishing records as soon as their results are in keeps few in flight, and those in the
-    // cache.
-    void catch_up() {
-        if (detail::mail_loop* loop = loop_to_run()) loop->catch_up();
-    }
+    [[nodiscard]] auto door() const noexcept { return detail::runner_door<core>(*core_); }
 
     typename core::ref core_;
 };

@@ -1,7 +1,6 @@
 // The one flat loop that advances a `keyed_runner`.
 #pragma once
 
-#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <exception>
@@ -15,6 +14,7 @@
 #include <tidegate/order/event_timers.hpp>
 #include <tidegate/order/owner_task.hpp>
 #include <tidegate/order/runner_books.hpp>
+#include <tidegate/order/runner_failures.hpp>
 #include <tidegate/order/runner_job.hpp>
 #include <tidegate/order/runner_policy.hpp>
 #include <tidegate/order/runner_timers.hpp>
@@ -35,6 +35,9 @@ class runner_core : public ref_counted<runner_core<Key, Policy>>,
     using timer_part =
         runner_timers<runner_core, Key, typename books::hash, typename books::key_equal>;
     friend timer_part;
+    friend runner_failures<runner_core>;
+    template <class, class>
+    friend class timer_checkpoint;
     friend typename books::action;
 
     using books::closed_, books::epochs_, books::lanes_, books::options_, books::promises_;
@@ -57,11 +60,7 @@ public:
     runner_core& operator=(const runner_core&) = delete;
 
     // Work is left only if the executor closed, and then every promise has been failed.
-    ~runner_core() {
-        epochs_.stop_at(epochs_.oldest());
-        set_aside_failed_work();
-        while (task_node* queued = discarded_.pop()) static_cast<job*>(queued)->discard();
-    }
+    ~runner_core() { failures_.destroy_all(); }
 
     [[nodiscard]] const executor_type& get_executor() const noexcept { return executor_; }
     [[nodiscard]] bool on_owner() const { return owner_.running_in_this_thread(); }
@@ -126,8 +125,7 @@ public:
         pump();
     }
 
-    /// Nothing more starts, even from mail that is ahead of the call to cancel(). Any thread.
-    void request_cancel() noexcept { cancelling_.store(true, std::memory_order_relaxed); }
+    void request_cancel() noexcept { failures_.request_cancel(); }
 
     void cancel() {
         request_cancel();
@@ -169,12 +167,12 @@ private:
         return !runnable_.empty() || epochs_.is_due();
     }
 
-    [[nodiscard]] bool is_stopping() const noexcept {
-        return cancelling_.load(std::memory_order_relaxed) || promises_.abandoned();
+    [[nodiscard, gnu::always_inline]] bool is_stopping() const noexcept {
+        return failures_.is_cancelling() || promises_.abandoned();
     }
 
     [[nodiscard]] bool has_chores() const noexcept {
-        return !waiters_.empty() || !discarded_.empty() || is_stopping();
+        return !waiters_.empty() || failures_.has_discarded() || is_stopping();
     }
 
     [[gnu::noinline]] void take_steps() noexcept {
@@ -187,10 +185,10 @@ private:
     /// Does the most pressing thing. Returns false if there is nothing, or no time, left.
     bool take_step(bool may_start) noexcept {
         if (is_stopping()) [[unlikely]] {
-            stop_everything();
+            failures_.stop_everything();
         }
-        if (task_node* unwanted = discarded_.pop()) {
-            static_cast<job*>(unwanted)->discard();
+        if (failures_.has_discarded()) {
+            failures_.destroy_one();
             return true;
         }
         if (has_work()) {
@@ -284,7 +282,7 @@ private:
             return;
         }
         if constexpr (Policy::on_failure == failure_mode::stop) {
-            fail_from(during, failure, was_delivered);
+            failures_.fail_from(during, failure, was_delivered);
         } else if (!was_delivered) {
             report_unread(failure);
         }
@@ -310,49 +308,6 @@ private:
         }
     }
 
-    /// Fails an epoch, and sets aside every task from there on that has not started.
-    [[gnu::noinline]] void fail_from(epoch& first, const std::exception_ptr& cause,
-                                     bool read) noexcept {
-        const bool is_news = !epochs_.has_failed(first);
-        epochs_.fail(first, cause, read);
-        if (is_news) set_aside_failed_work();
-    }
-
-    void set_aside_failed_work() noexcept {
-        lanes_.for_each([this](lane& each) {
-            each.remove_waiting([this](job& waiting) { return set_aside_if_failed(waiting); });
-            waiters_.release(each.waiters);
-        });
-        for (task_queue holders = std::move(runnable_); task_node* node = holders.pop();) {
-            job& holder = *static_cast<job*>(node);
-            if (set_aside_if_failed(holder)) {
-                free_key(holder);
-            } else {
-                runnable_.push(node);
-            }
-        }
-    }
-
-    bool set_aside_if_failed(job& task) noexcept {
-        if (!epochs_.has_failed(*task.epoch)) return false;
-        count_out(task);
-        --task.epoch->outstanding;
-        discarded_.push(&task);
-        return true;
-    }
-
-    [[gnu::noinline]] void stop_everything() noexcept {
-        if (epochs_.has_failed(epochs_.oldest())) return;
-        if (promises_.abandoned()) {
-            epochs_.cancel(stock_failure<errc::executor_closed>());
-        } else if (has_unstarted_work()) {
-            epochs_.cancel(stock_failure<errc::cancelled>());
-        } else {
-            return;
-        }
-        set_aside_failed_work();
-    }
-
     [[nodiscard]] bool has_unstarted_work() const noexcept {
         const bool last_action_started = epochs_.pending() == 1 && !epochs_.oldest().action;
         std::size_t tasks = in_flight_ + derived_;
@@ -375,11 +330,10 @@ private:
     const executor_type executor_;
     const owner_of_t<executor_type> owner_ = owner_of(executor_);
     [[no_unique_address]] if_timers<Policy, timer_part> timers_{*this};
-    task_queue runnable_;   // hold their key, and have not started
-    task_queue discarded_;  // out of the books, and to be destroyed
+    runner_failures<runner_core> failures_{*this};
+    task_queue runnable_;  // hold their key, and have not started
     runner_waiters<Key> waiters_;
     bool pump_posted_ = false;
-    std::atomic<bool> cancelling_{false};  // publishes nothing else
 };
 
 }  // namespace tidegate::detail

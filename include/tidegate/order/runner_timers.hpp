@@ -10,11 +10,11 @@
 #include <utility>
 
 #include <tidegate/core/error.hpp>
-#include <tidegate/core/result.hpp>
 #include <tidegate/core/unique_function.hpp>
 #include <tidegate/order/event_timers.hpp>
 #include <tidegate/order/key_lane.hpp>
 #include <tidegate/order/runner_job.hpp>
+#include <tidegate/order/timer_checkpoint.hpp>
 #include <tidegate/order/timer_store.hpp>
 
 namespace tidegate::detail {
@@ -99,36 +99,10 @@ public:
         return task.rank.record < times.closed_at ? times.before : times.after;
     }
 
-    template <std::invocable<const Key&, event_time> Visit>
-    void for_each(Visit& visit) {
-        if (core_.epochs_.has_failed(oldest())) rethrow(core_.refusal());
-        const bool in_serial_action = oldest().mode == epoch_mode::serial && !oldest().action;
-        if (core_.lanes_.size() != 0 || (core_.epochs_.pending() != 0 && !in_serial_action)) {
-            raise(errc::protocol_error,
-                  "timers can be listed only while no task can change them: in the action of a "
-                  "serial non-record, before it starts any, or after drain()");
-        }
-        refuse_while_listing();
-        core_.hold_still([&] {
-            listing_ = true;
-            const auto listed = result<void>::of([&] { store_.for_each(visit); });
-            listing_ = false;
-            listed.value();
-        });
-    }
+    [[nodiscard]] auto& checkpoint() noexcept { return checkpoint_; }
 
-    void restore_watermark(event_time time) {
-        require_fresh();
-        oldest().tag = epoch_times::all_at(time);
-    }
-
-    void restore(const Key& key, event_time time) {
-        require_fresh();
-        require_handler();
-        entry& held = store_.hold(key);
-        const auto added = result<bool>::of([&] { return store_.set(held, time); });
-        store_.release(held);
-        (void)added.value();
+    void require_handler() const {
+        if (!fire_) raise(errc::no_state, "call keyed_runner::on_timer before setting a timer");
     }
 
     [[nodiscard]] timer_status status() const {
@@ -152,7 +126,7 @@ public:
     /// Makes the lane of a key that has no work, for a task of `during`. If timers go before that
     /// task, the first of them holds the key and is runnable.
     lane& open_lane(Key&& key, std::uint64_t hash, const epoch& during) {
-        refuse_while_listing();
+        checkpoint_.refuse_while_listing();
         entry* timers = store_.find(key, hash);
         job_ptr<Core> first;
         if (timers != nullptr && timers->times.earliest() <= during.tag.before) {
@@ -191,7 +165,7 @@ public:
                 return true;
             }
         } catch (...) {
-            core_.fail_from(during, std::current_exception(), false);
+            core_.failures_.fail_from(during, std::current_exception(), false);
         }
         // Only in a failed epoch. An earlier one, which still finishes, would take them for its
         // own.
@@ -294,30 +268,13 @@ private:
         try {
             step();
         } catch (...) {
-            core_.fail_from(oldest(), std::current_exception(), false);
+            core_.failures_.fail_from(oldest(), std::current_exception(), false);
         }
-    }
-
-    void require_handler() const {
-        if (!fire_) raise(errc::no_state, "call keyed_runner::on_timer before setting a timer");
-    }
-
-    void refuse_while_listing() const {
-        if (!listing_) return;
-        raise(errc::protocol_error,
-              "the visitor of for_each_timer may not submit tasks, or list or restore timers");
-    }
-
-    void require_fresh() const {
-        refuse_while_listing();
-        if (core_.submissions_ == 0 && core_.lanes_.size() == 0) return;
-        raise(errc::protocol_error,
-              "timers and the watermark can be restored only before a keyed_runner's first task or "
-              "non-record");
     }
 
     Core& core_;
     store store_;
+    timer_checkpoint<Core, store> checkpoint_{core_, store_};
     job_maker fire_;
     job_maker report_;
     // The first epoch that each watermark closed. Those not above the oldest's `before` are gone.
@@ -328,7 +285,6 @@ private:
     std::size_t report_every_ = 0;
     std::size_t firing_ = 0;
     std::size_t borrowing_ = 0;
-    bool listing_ = false;
 };
 
 }  // namespace tidegate::detail

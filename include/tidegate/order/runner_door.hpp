@@ -1,0 +1,93 @@
+// How a producer gets into a `keyed_runner`: at once, after running its mailbox, or not at all.
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <string>
+#include <utility>
+
+#include <tidegate/core/error.hpp>
+#include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/order/runner_policy.hpp>
+
+namespace tidegate::detail {
+
+/// Only a producer on a mailbox and outside any task may wait. `Core` is the runner's state.
+template <class Core>
+class runner_door {
+    using key_type = typename Core::key_type;
+
+public:
+    struct answer {
+        typename Core::position where;
+        admission gate;
+    };
+
+    explicit runner_door(Core& core) noexcept : core_(core) {}
+
+    /// Throws if there will never be room.
+    answer ask(const key_type& key) const {
+        core_.enter();
+        const auto where = core_.find(key);
+        const admission gate = core_.gate(where.found);
+        if (gate == admission::closed || gate == admission::failed) throw_if_stopped(core_);
+        return {where, gate};
+    }
+
+    [[gnu::always_inline]] typename Core::position wait_for_room(const key_type& key) const {
+        while (true) {
+            const auto [where, gate] = ask(key);
+            if (gate == admission::open) [[likely]] {
+                return where;
+            }
+            wait_at(core_, gate, key);
+        }
+    }
+
+    void wait_for_epoch_room() const {
+        core_.enter();
+        const runner_options& limits = core_.options();
+        while (true) {
+            throw_if_stopped(core_);
+            const std::size_t pending = core_.epochs().pending();
+            if (pending < limits.max_pending_epochs) return;
+            if (mail_loop* loop = producer_wait::loop_of(core_.get_executor())) {
+                loop->run_until(core_.epoch_room());
+            } else if (pending - limits.max_pending_epochs < limits.max_derived) {
+                return;
+            } else {
+                raise(errc::queue_full,
+                      std::to_string(pending) +
+                          " epochs are pending, which is max_pending_epochs plus max_derived; wait "
+                          "for ready() before the next non-record");
+            }
+        }
+    }
+
+    /// Finishing records as soon as their results are in keeps few in flight, and those cached.
+    void catch_up() const {
+        if (mail_loop* loop = producer_wait::loop_of(core_.get_executor())) loop->catch_up();
+    }
+
+private:
+    [[gnu::noinline]] static void throw_if_stopped(Core& core) {
+        if (std::exception_ptr why = core.refusal()) std::rethrow_exception(std::move(why));
+    }
+
+    [[gnu::noinline]] static void wait_at(Core& core, admission gate, const key_type& key) {
+        if (mail_loop* loop = producer_wait::loop_of(core.get_executor())) {
+            return loop->run_until(core.ready(key));
+        }
+        core.come_back_later();  // a closed executor is the better explanation
+        core.enter();
+        throw_if_stopped(core);
+        raise(errc::queue_full,
+              "keyed_runner has no room (" + std::string(to_string(gate)) +
+                  "), and only a producer on a mailbox and outside any task may wait; use "
+                  "try_submit() and ready(), or context.derive()");
+    }
+
+    Core& core_;
+};
+
+}  // namespace tidegate::detail
