@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 #include <ctime>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include <linux/futex.h>
@@ -15,6 +17,7 @@
 
 #include <tidegate/future.hpp>
 
+#include "order/workload.hpp"
 #include "support/harness.hpp"
 
 namespace bench {
@@ -29,6 +32,34 @@ void exchange_uncontended(benchmark::State& state) {
     keep(word);
     measure(state, steps_per_round, [&] {
         for (int i = 0; i < steps_per_round; ++i) word.exchange(i);
+    });
+}
+
+/// The least that passing one result safely takes: clear a word, exchange it, and read it back.
+void hand_over_a_word(benchmark::State& state) {
+    std::atomic<int> word{0};
+    keep(word);
+    measure(state, steps_per_round, [&] {
+        for (int i = 0; i < steps_per_round; ++i) {
+            word.store(0, std::memory_order_relaxed);
+            check(word.exchange(1) == 0 && word.load(std::memory_order_acquire) == 1);
+        }
+    });
+}
+
+/// Each read gives the address of the next, in one random cycle through `bytes` of memory.
+void chase_pointers(benchmark::State& state, std::size_t bytes) {
+    struct alignas(64) line {
+        const line* next = this;
+    };
+    std::vector<line> lines(bytes / sizeof(line));
+    for (std::size_t i = 1; i < lines.size(); ++i) {
+        std::swap(lines[i].next, lines[splitmix64(i) % i].next);
+    }
+    measure(state, std::ssize(lines), [&] {
+        const line* at = lines.data();
+        for (std::size_t i = 0; i < lines.size(); ++i) at = at->next;
+        check(at == lines.data());
     });
 }
 
@@ -119,6 +150,9 @@ void idle_pool(benchmark::State& state) {
 }
 
 BENCHMARK(exchange_uncontended)->Name("floor/atomic")->UseRealTime();
+BENCHMARK(hand_over_a_word)->Name("floor/hand_over")->UseRealTime();
+BENCHMARK_CAPTURE(chase_pointers, near, 1U << 20U)->Name("floor/near")->UseRealTime();
+BENCHMARK_CAPTURE(chase_pointers, far, 10U << 20U)->Name("floor/far")->UseRealTime();
 BENCHMARK(allocate_and_free)->Name("floor/malloc")->UseRealTime();
 BENCHMARK_CAPTURE(pass_a_word, spinning, false)->Name("floor/line")->UseRealTime();
 BENCHMARK_CAPTURE(pass_a_word, sleeping, true)->Name("floor/futex")->UseRealTime();
