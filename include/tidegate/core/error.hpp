@@ -168,6 +168,12 @@ namespace detail {
     std::abort();
 }
 
+/// The text of an `error`, to be part of another's.
+inline std::string_view without_prefix(std::string_view text) noexcept {
+    constexpr std::string_view prefix = "tidegate: ";
+    return text.substr(text.starts_with(prefix) ? prefix.size() : 0);
+}
+
 inline std::exception_ptr make_failure(errc code, std::string_view text) {
     return std::make_exception_ptr(error(code, text));
 }

@@ -11,7 +11,7 @@
 namespace tidegate::detail {
 
 /// None unless all of `text` is a number that fits.
-template <std::unsigned_integral T = std::uint64_t>
+template <std::integral T = std::uint64_t>
 std::optional<T> to_number(std::string_view text, int base = 10) {
     T number{};
     const char* const end = text.data() + text.size();
