@@ -90,6 +90,26 @@ TEST_CASE("a producer that waits for room is released by room, leaving or the en
     pending.set_value(numbered(0));
 }
 
+TEST_CASE("a producer gets room while another keeps the ring more than half full", "[queue]") {
+    (void)GENERATE(range(0, 20));  // the producer is not always asleep in time
+    fixture<locking_policy> f({.capacity = 8, .drain_limit = 1});
+    push_all(f.a, {1, 2, 3, 4, 5, 6, 7, 8});
+    std::atomic<bool> has_started{false};
+    auto sleeper = std::async(std::launch::async, [&] {
+        has_started = true;
+        push_all(f.a, {0});
+    });
+    while (!has_started) std::this_thread::yield();
+    for (int turn = 0; turn < 100; ++turn) std::this_thread::yield();
+    (void)f.queue.drain(f.take, f.note_left);
+    for (int turn = 0; turn < 8; ++turn) {
+        (void)f.queue.drain(f.take, f.note_left);
+        push_all(f.a, {9});  // leaves a slot
+    }
+    sleeper.get();
+    CHECK(f.queue.status().subtasks[0].full);
+}
+
 TEST_CASE("a consumer with no thread misses no wake-up and gets none too many", "[queue]") {
     constexpr int each = 1000;
     std::array<std::atomic<int>, 2> taken{};

@@ -119,11 +119,15 @@ public:
 
     [[nodiscard]] Request& at(std::size_t index) noexcept { return ring_.at(index); }
 
-    /// Wakes producers once the ring is half empty, so that each wake-up is worth its cost.
+    /// Wakes producers once the ring is half empty, so that each wake-up is worth its cost. Another
+    /// producer may keep it fuller than that, so they also wake each time it has gone round.
     void pop(std::size_t count) noexcept {
         ring_.pop(count);
         taken_.add(count);
-        if (seen_in_ring_ - count <= capacity_ / 2) room.notify();
+        taken_since_wake_ += count;
+        if (seen_in_ring_ - count > capacity_ / 2 && taken_since_wake_ < capacity_) return;
+        taken_since_wake_ = 0;
+        room.notify();
     }
 
     /// The side entry whose turn it is, unless that is a future to wait for.
@@ -201,6 +205,7 @@ private:
     owning_queue<entry> sides_;
     std::unique_ptr<entry> first_entry_;
     std::size_t seen_in_ring_ = 0;
+    std::size_t taken_since_wake_ = 0;
 };
 
 }  // namespace tidegate::detail
