@@ -1,7 +1,6 @@
 // Runs a test under one seed after another, or under those that the environment names.
 #pragma once
 
-#include <charconv>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -9,8 +8,8 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <system_error>
 
+#include <tidegate/core/to_number.hpp>
 #include <tidegate/testing/seeded_scheduler.hpp>
 
 namespace tidegate {
@@ -27,20 +26,14 @@ inline std::string_view environment_variable(const char* name) {
 }
 
 inline seed_range parse_seeds(std::string_view text) {
-    const auto parse = [](std::string_view digits, std::uint64_t& into) {
-        const char* const end = digits.data() + digits.size();
-        const auto [stop, failure] = std::from_chars(digits.data(), end, into);
-        return failure == std::errc() && stop == end;
-    };
     const std::size_t dash = text.find('-');
-    const std::string_view last = dash == std::string_view::npos ? text : text.substr(dash + 1);
-    seed_range seeds;
-    if (!parse(text.substr(0, dash), seeds.first) || !parse(last, seeds.last) ||
-        seeds.last < seeds.first) {
+    const auto first = to_number(text.substr(0, dash));
+    const auto last = dash == std::string_view::npos ? first : to_number(text.substr(dash + 1));
+    if (!first || !last || *last < *first) {
         raise(errc::invalid_argument, "TIDEGATE_SEEDS is '" + std::string(text) +
                                           "'; give one seed, as in 17, or a range, as in 0-9999");
     }
-    return seeds;
+    return {*first, *last};
 }
 
 inline void print_line(std::string_view line) {

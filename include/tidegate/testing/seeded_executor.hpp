@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -54,7 +55,7 @@ namespace detail {
 class seeded_queue {
 public:
     seeded_queue(std::string label, const manual_clock& clock)
-        : name(std::move(label)), clock_(clock) {}
+        : name(std::move(label)), mail_(clock) {}
 
     seeded_queue(const seeded_queue&) = delete;
     seeded_queue& operator=(const seeded_queue&) = delete;
@@ -77,19 +78,9 @@ public:
         chosen();
     }
 
-    /// The time until its first timer, or `limit` if that is less. A loop only tells whether a
-    /// timer is due, so this bisects with a clock that is ahead.
-    [[nodiscard]] duration time_to_timer(duration limit) {
-        for (duration least{}; least < limit;) {
-            ahead_ = least + (limit - least) / 2;
-            if (mail_.has_due_timer()) {
-                limit = ahead_;
-            } else {
-                least = ahead_ + duration(1);
-            }
-        }
-        ahead_ = {};
-        return limit;
+    /// Of its first timer. With none it is `time_point::max()`, which means never.
+    [[nodiscard]] time_point next_deadline() const {
+        return mail_.earliest_deadline().value_or(time_point::max());
     }
 
     void cancel() {
@@ -102,19 +93,14 @@ public:
     std::uint64_t speed = 1;  // its share of the turns
 
 private:
-    struct shifted_clock {
-        [[nodiscard]] time_point now() const noexcept { return of->clock_.now() + of->ahead_; }
-        const seeded_queue* of;
-    };
-
     struct timed_mail : manual_executor {
         using manual_executor::manual_executor;
-        [[nodiscard]] bool has_due_timer() const { return loop().shared().has_due_timer(); }
+        [[nodiscard]] std::optional<time_point> earliest_deadline() const {
+            return loop().shared().earliest_deadline();
+        }
     };
 
-    manual_clock clock_;
-    duration ahead_{};
-    timed_mail mail_{shifted_clock{this}};
+    timed_mail mail_;
     std::shared_ptr<task_bag> bag_ = std::make_shared<task_bag>();
 };
 

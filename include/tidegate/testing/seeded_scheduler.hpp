@@ -185,10 +185,11 @@ private:
     [[nodiscard]] duration time_left() const { return time_point::max() - run_->clock.now(); }
 
     bool skip_to_timer() {
-        duration wait = time_left();
-        for (const auto& each : queues_) wait = each->time_to_timer(wait);
-        if (wait == time_left()) return false;
-        run_->clock.advance(wait);
+        time_point next = time_point::max();
+        for (const auto& each : queues_) next = std::min(next, each->next_deadline());
+        if (next == time_point::max()) return false;
+        const time_point now = run_->clock.now();
+        run_->clock.advance(std::max(next, now) - now);
         return true;
     }
 
