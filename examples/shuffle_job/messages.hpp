@@ -1,6 +1,7 @@
 // What the coordinator and a worker say to each other over their socket: a request, then a reply.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
@@ -70,11 +71,13 @@ inline void send_bytes(int socket, tidegate::const_bytes bytes) {
     }
 }
 
+/// The size is believed only as the bytes arrive.
 inline std::string receive_bytes(int socket, std::size_t size) {
-    std::string bytes(size, '\0');
+    std::string bytes;
     for (std::size_t done = 0; done < size;) {
+        if (done == bytes.size()) bytes.resize(std::min(size, 2 * done + (1U << 20U)));
         const auto got =
-            uninterrupted([&] { return ::recv(socket, &bytes[done], size - done, 0); });
+            uninterrupted([&] { return ::recv(socket, &bytes[done], bytes.size() - done, 0); });
         if (got <= 0) throw peer_gone();
         done += static_cast<std::size_t>(got);
     }

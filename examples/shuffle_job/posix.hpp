@@ -1,4 +1,4 @@
-// Descriptors and signal masks that put themselves right again.
+// System calls that fail or are interrupted, and a signal mask that puts itself right again.
 #pragma once
 
 #include <cerrno>
@@ -6,10 +6,8 @@
 #include <csignal>
 #include <string>
 #include <system_error>
-#include <utility>
 
 #include <pthread.h>
-#include <unistd.h>
 
 namespace shuffle_job {
 
@@ -24,24 +22,6 @@ auto uninterrupted(Call call) {
         if (outcome >= 0 || errno != EINTR) return outcome;
     }
 }
-
-class descriptor {
-public:
-    explicit descriptor(int number = -1) noexcept : number_(number) {}
-    descriptor(descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-    descriptor& operator=(descriptor&& other) noexcept {
-        std::swap(number_, other.number_);
-        return *this;
-    }
-    ~descriptor() {
-        if (number_ >= 0) ::close(number_);
-    }
-
-    [[nodiscard]] int get() const noexcept { return number_; }
-
-private:
-    int number_;
-};
 
 class signal_mask_guard {
 public:

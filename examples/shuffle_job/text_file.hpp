@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "shuffle_job/posix.hpp"
+#include "support/descriptor.hpp"
 #include "support/input_file.hpp"
 
 namespace shuffle_job {
@@ -25,7 +26,7 @@ public:
         struct stat status {};
         if (path != "-" && ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
             status.st_blocks > 0) {  // a file under /proc or /sys has none, and a made-up size
-            file_ = descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+            file_ = support::descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
             if (file_.get() < 0 || ::fstat(file_.get(), &status) != 0) {
                 throw_errno("read \"" + path + '"');
             }
@@ -45,7 +46,7 @@ private:
         support::input_file source(path);
         std::string name = std::filesystem::temp_directory_path() / "shuffle_job-XXXXXX";
         const std::string action = "copy the input to " + name;
-        file_ = descriptor(::mkostemp(name.data(), O_CLOEXEC));
+        file_ = support::descriptor(::mkostemp(name.data(), O_CLOEXEC));
         if (file_.get() < 0) throw_errno(action);
         ::unlink(name.c_str());
         for (std::string_view rest; !rest.empty() || !(rest = source.read({})).empty();) {
@@ -67,7 +68,7 @@ private:
         }
     }
 
-    descriptor file_;
+    support::descriptor file_;
     std::uint64_t begin_ = 0;
     std::uint64_t end_ = 0;
 };

@@ -53,8 +53,9 @@ inline std::string_view read_at(int file, std::uint64_t offset, std::span<char> 
 }
 
 template <std::invocable<std::string_view> OnWord>
-void for_each_word(int file, const split& part, const std::stop_token& stop, OnWord on_word) {
-    std::vector<char> buffer(std::size_t{256} << 10U);
+void for_each_word(int file, const split& part, const std::stop_token& stop, OnWord on_word,
+                   std::size_t read_size = std::size_t{256} << 10U) {
+    std::vector<char> buffer(read_size);
     bool is_foreign = part.begin > part.text_begin;  // until the first space, from a byte earlier
     std::uint64_t offset = part.begin - (is_foreign ? 1 : 0);
     std::string cut;  // the start of a word that the last read ended in

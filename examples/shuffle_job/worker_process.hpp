@@ -15,6 +15,7 @@
 #include <tidegate/shuffle.hpp>
 
 #include "shuffle_job/messages.hpp"
+#include "support/descriptor.hpp"
 
 namespace shuffle_job {
 
@@ -34,8 +35,8 @@ public:
         if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
             throw_errno("connect to a worker");
         }
-        socket_ = descriptor(ends[0]);
-        const descriptor theirs(ends[1]);
+        socket_ = support::descriptor(ends[0]);
+        const support::descriptor theirs(ends[1]);
 
         std::string name = "shuffle_job";
         std::string flag = worker_flag;
@@ -86,7 +87,7 @@ private:
 
     tidegate::worker_id id_;
     pid_t process_ = 0;
-    descriptor socket_;
+    support::descriptor socket_;
     tidegate::thread_pool line_{1, tidegate::sleep_at_once{}};  // waits on the socket
 };
 

@@ -21,6 +21,13 @@ csv_splitter::csv_splitter(char separator) {
 csv_splitter::~csv_splitter() { csv_free(&parser_); }
 
 const csv_record* csv_splitter::push(line_piece piece) {
+    const bool ends_line = piece.text.ends_with('\n') || piece.text.ends_with('\r');
+    const csv_record* record = skipping_ ? nullptr : add(piece);
+    skipping_ = !ends_line && (skipping_ || (record != nullptr && !record->fault().empty()));
+    return record;
+}
+
+const csv_record* csv_splitter::add(line_piece piece) {
     if (!in_record_) start_record(piece.line);
     std::string_view rest = piece.text;
     for (rest.remove_prefix(parse(rest)); !rest.empty(); rest.remove_prefix(parse(rest))) {

@@ -48,13 +48,14 @@ public:
     [[nodiscard]] char separator() const { return static_cast<char>(parser_.delim_char); }
 
     /// Returns the record that this piece ends, if it ends one; it is valid until the next call.
-    /// After a record with a fault, the next piece starts a new one.
+    /// After a record with a fault, the next line starts a new one.
     [[nodiscard]] const csv_record* push(line_piece piece);
 
     /// Returns the record that the end of the input ends, if there is one.
     [[nodiscard]] const csv_record* finish();
 
 private:
+    const csv_record* add(line_piece piece);
     void start_record(std::size_t line);
     std::size_t parse(std::string_view text);
     void parse_literal_quote();
@@ -67,6 +68,7 @@ private:
     csv_record record_;
     std::size_t record_bytes_ = 0;
     bool in_record_ = false;
+    bool skipping_ = false;  // the rest of a line with a fault
 };
 
 }  // namespace support

@@ -11,24 +11,20 @@
 
 namespace support {
 
-input_file::descriptor::~descriptor() {
-    if (number >= 0) ::close(number);
-}
-
 input_file::input_file(const std::string& path)
     : name_(path == "-" ? "stdin" : '"' + path + '"'), chunk_(chunk_bytes) {
-    file_.number = path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                               : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    file_ = descriptor(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                   : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
     std::array<int, 2> ends{};
-    if (file_.number < 0 || ::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) fail(errno);
-    wake_reader_.number = ends[0];
-    wake_writer_.number = ends[1];
+    if (file_.get() < 0 || ::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) fail(errno);
+    wake_reader_ = descriptor(ends[0]);
+    wake_writer_ = descriptor(ends[1]);
 }
 
 std::string_view input_file::read(const std::stop_token& stop) {
     for (;;) {
         wait_for_bytes(stop);
-        const auto size = ::read(file_.number, chunk_.data(), chunk_.size());
+        const auto size = ::read(file_.get(), chunk_.data(), chunk_.size());
         if (size >= 0) return {chunk_.data(), static_cast<std::size_t>(size)};
         if (errno != EINTR && errno != EAGAIN) fail(errno);
     }
@@ -37,10 +33,10 @@ std::string_view input_file::read(const std::stop_token& stop) {
 void input_file::wait_for_bytes(const std::stop_token& stop) {
     const auto wake = [this] {
         // A full pipe refuses the byte, but wakes the reader just as well.
-        [[maybe_unused]] const auto written = ::write(wake_writer_.number, "!", 1);
+        [[maybe_unused]] const auto written = ::write(wake_writer_.get(), "!", 1);
     };
     const std::stop_callback on_stop{stop, wake};
-    std::array<pollfd, 2> watched{{{wake_reader_.number, POLLIN, 0}, {file_.number, POLLIN, 0}}};
+    std::array<pollfd, 2> watched{{{wake_reader_.get(), POLLIN, 0}, {file_.get(), POLLIN, 0}}};
     while (::poll(watched.data(), watched.size(), -1) < 0) {
         if (errno != EINTR) fail(errno);
     }

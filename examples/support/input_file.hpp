@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/descriptor.hpp"
+
 namespace support {
 
 class input_file {
@@ -21,15 +23,6 @@ public:
     [[nodiscard]] std::string_view read(const std::stop_token& stop);
 
 private:
-    struct descriptor {
-        int number = -1;
-
-        descriptor() = default;
-        descriptor(const descriptor&) = delete;
-        descriptor& operator=(const descriptor&) = delete;
-        ~descriptor();
-    };
-
     void wait_for_bytes(const std::stop_token& stop);
     [[noreturn]] void fail(int error) const;
 

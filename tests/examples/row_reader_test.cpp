@@ -202,6 +202,15 @@ TEST_CASE("it makes no difference where a chunk ends", "[row_reader]") {
     }
 }
 
+TEST_CASE("a title with stray quotes is passed over, wherever a chunk ends", "[row_reader]") {
+    const std::string title = R"("Sales" of "2024)";
+    for (std::size_t cut = 0; cut <= title.size(); ++cut) {
+        CAPTURE(cut);
+        const std::string padding(support::input_file::chunk_bytes - cut, ' ');
+        CHECK(read_all(padding + title + "\nk,t,v\na,1,2\n") == rows{{"a", 1000, 2}});
+    }
+}
+
 TEST_CASE("a quiet input holds back no whole row", "[row_reader]") {
     const auto pipe = source::pipe();
     row_reader reader{pipe.path(), ktv()};

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -141,6 +142,15 @@ class ShuffleJob(unittest.TestCase):
     def check_end(self, job: subprocess.Popen[bytes], reruns: int) -> None:
         output, errors = job.communicate(timeout=120)
         self.check(subprocess.CompletedProcess([], job.returncode, output, errors), TEXT, reruns)
+
+    def test_a_worker_takes_no_memory_for_bytes_that_never_come(self) -> None:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            ours.sendall((1 << 60).to_bytes(8, "little") + b"cut short")
+            ours.shutdown(socket.SHUT_WR)
+            worker = [PROGRAM, "--serve-coordinator", "local"]
+            done = subprocess.run(worker, stdin=theirs, capture_output=True, timeout=120)
+        self.assertEqual((done.returncode, done.stderr), (0, b""))
 
     def test_every_shuffle_gives_the_same_counts_with_and_without_a_kill(self) -> None:
         prefix = "s3://tidegate-test/job"

@@ -35,8 +35,11 @@ void write_seeds(const std::string& folder) {
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     const std::span arguments(*argv, static_cast<std::size_t>(*argc));
-    std::vector<fuzz::target> targets = fuzz::format_targets();
-    for (const fuzz::target& each : fuzz::text_targets()) targets.push_back(each);
+    std::vector<fuzz::target> targets;
+    for (const auto& some :
+         {fuzz::format_targets(), fuzz::text_targets(), fuzz::example_targets()}) {
+        targets.insert(targets.end(), some.begin(), some.end());
+    }
 
     const std::string name = flag(arguments, "--target=");
     const auto found = std::ranges::find(targets, name, &fuzz::target::name);

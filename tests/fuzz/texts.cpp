@@ -1,30 +1,24 @@
 // The targets for text: what servers and programs answer, and what users write. None has a socket.
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <map>
 #include <sstream>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <tidegate/adapters/redis/address.hpp>
 #include <tidegate/adapters/redis/stored_text.hpp>
-#include <tidegate/adapters/s3/profile.hpp>
+#include <tidegate/adapters/s3/settings.hpp>
 #include <tidegate/adapters/s3/source_object.hpp>
 #include <tidegate/adapters/s3/xml.hpp>
 #include <tidegate/adapters/s5cmd/error_codes.hpp>
 #include <tidegate/adapters/s5cmd/replies.hpp>
 #include <tidegate/core/codec.hpp>
+#include <tidegate/testing/for_each_seed.hpp>
 
+#include "fuzz/memory_file.hpp"
 #include "fuzz/target.hpp"
-#include "support/cells.hpp"
-#include "support/format.hpp"
-#include "support/options.hpp"
-#include "support/row_reader.hpp"
 
 namespace fuzz {
 namespace {
@@ -33,15 +27,6 @@ using tidegate::errc;
 namespace redis = tidegate::detail::redis;
 namespace s3 = tidegate::detail::s3;
 namespace s5cmd = tidegate::detail::s5cmd;
-
-/// The path of a file in memory, which has these bytes until the next call.
-std::string file_with(std::string_view bytes) {
-    static const int file = ::memfd_create("input", MFD_CLOEXEC);
-    require(::ftruncate(file, 0) == 0 &&
-                ::pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
-            "cannot write the input to a file");
-    return "/proc/self/fd/" + std::to_string(file);
-}
 
 bool has_control_byte(std::string_view text) {
     return std::ranges::any_of(text, [](unsigned char each) { return each < ' '; });
@@ -134,6 +119,35 @@ void read_s3_headers(std::string_view input) {
     }
 }
 
+/// The name of a profile, a `config` file and a `credentials` file.
+void read_s3_profile(std::string_view input) {
+    const inputs parts = split(input, 3);
+    const memory_file config(parts[1]);
+    const memory_file keys(parts[2]);
+    ::setenv("AWS_CONFIG_FILE", config.path().c_str(), 1);
+    ::setenv("AWS_SHARED_CREDENTIALS_FILE", keys.path().c_str(), 1);
+    const s3::ini_section profile = s3::read_profile(parts[0]);
+    s3::ini_sections first = s3::read_ini(keys.path());
+    require(std::ranges::includes(profile, first[parts[0].empty() ? "default" : parts[0]]),
+            "the credentials file must outrank the config file");
+
+    tidegate::s3_options options{.profile = parts[0]};
+    s3::fill_from_profile(options);
+    const auto found = options.credentials.value_or(tidegate::s3_credentials{});
+    for (const std::string& each : {options.endpoint, options.region, found.secret_access_key}) {
+        require(input.find(each) != std::string_view::npos,
+                "a setting must be in one of the files");
+    }
+}
+
+inputs s3_profile_seeds() {
+    const std::string config =
+        "[default]\nRegion = r ; note\n[profile p]\nservices = s\nrole_arn = a\n"
+        "[services s]\ns3 =\n  endpoint_url = u\n  addressing_style = path\n";
+    const std::string keys = "[default]\r\naws_access_key_id=i\r\naws_secret_access_key=k\r\n";
+    return {join({"", config, keys}), join({"p", config, "[p]\nregion = q"})};
+}
+
 // s5cmd
 
 void read_s5cmd_output(std::string_view input) {
@@ -159,67 +173,13 @@ inputs s5cmd_seeds() {
             R"({"job":"cp a s3://b/x y","error":"object already exists"})"};
 }
 
-// The examples
+// The seeded scheduler
 
-void read_time(std::string_view input) {
-    const auto time = support::parse_time(input);
-    if (time) round_trip([&] { return support::parse_time(support::format_time(*time)) == time; });
-}
-
-void read_number(std::string_view input) {
-    const auto number = support::parse_number(input);
-    if (!number || std::isnan(*number)) return;
-    round_trip([&] { return support::parse_number(support::format_number(*number)) == number; });
-}
-
-std::string as_csv(support::row_reader& reader, std::size_t most = SIZE_MAX) {
-    std::string text;
-    for (std::vector<support::row> rows; most-- > 0 && !(rows = reader.read_some({}, 1)).empty();) {
-        const auto& [key, time, value] = rows.front();
-        text.append(support::format_text(key)).append(",");
-        text.append(time ? support::format_time(*time) : "NA").append(",");
-        text.append(value ? support::format_number(*value) : "NA").append("\n");
-    }
-    return text;
-}
-
-void read_csv(std::string_view input) {
-    const auto open = [](std::string_view bytes) {
-        return support::row_reader(file_with(bytes), {"k", "t", "v"}, support::bookmarks::on);
-    };
-    support::row_reader reader = open(input);
-    const std::string first = as_csv(reader, 1);
-    const support::bookmark place = reader.position();
-    const std::string rest = as_csv(reader);
-    round_trip([&] {
-        support::row_reader resumed = open(input);
-        if (!resumed.skip_to(place) || as_csv(resumed) != rest) return false;
-        support::row_reader again = open("k,t,v\n" + first + rest);
-        return as_csv(again) == first + rest;
-    });
-}
-
-inputs csv_seeds() {
-    const auto utf16 = [](std::string_view text) {
-        std::string bytes = "\xFF\xFE";
-        for (const char each : text) bytes += {each, '\0'};
-        return bytes;
-    };
-    return {"k,t,v\na,1,2\n\"b,\"\"\n\",2024-01-31T09:30:00Z,NA\n",
-            "\xEF\xBB\xBFtitle\r\n\r\nV;K;T\r\n1.5;\xC3\xA9;\r\n2;b;7",
-            utf16("k\tt\tv\ra\t1\t2\r")};
-}
-
-/// A part for each argument that follows the required ones.
-void read_flags(std::string_view input) {
-    const inputs parts = split(input);
-    std::vector<const char*> arguments{"program", "--input=i", "--key=k", "--time=t", "--value=v"};
-    for (const std::string& part : parts) arguments.push_back(part.c_str());
-    const auto options =
-        support::parse_window_options(static_cast<int>(arguments.size()), arguments.data());
-    require(
-        options.window.count() > 0 && options.lateness.count() >= 0 && options.max_in_flight > 0,
-        "a flag must be within its bounds");
+void read_seeds(std::string_view input) {
+    const auto seeds = tidegate::detail::parse_seeds(input);
+    require(seeds.first <= seeds.last && input.ends_with(std::to_string(seeds.last)) &&
+                input.find_first_not_of("0123456789-") == std::string_view::npos,
+            "the seeds must be those that were named");
 }
 
 }  // namespace
@@ -248,30 +208,13 @@ std::vector<target> text_targets() {
              return inputs{"bytes 0-99/150<P><P>e<P>bytes 100-149/150<P><P>e", "<P>42<P>e"};
          },
          with_code<errc::io_error, errc::source_changed>},
-        {"s3_profile", [](std::string_view input) { (void)s3::read_ini(file_with(input)); },
+        {"s3_profile", read_s3_profile, s3_profile_seeds, bad_argument},
+        {"s5cmd_output", read_s5cmd_output, s5cmd_seeds, of_type<>},
+        {"seeds", read_seeds,
          [] {
-             return inputs{
-                 "[default]\nRegion = r ; note\n[services s]\ns3 =\n  endpoint_url = u\n"};
+             return inputs{"17", "0-18446744073709551615"};
          },
          bad_argument},
-        {"s5cmd_output", read_s5cmd_output, s5cmd_seeds, of_type<>},
-        {"time", read_time,
-         [] {
-             return inputs{"2024-01-31T09:30:00.25+01:00", "20240229 0930Z", "-1706693400", "NA"};
-         },
-         of_type<std::invalid_argument>},
-        {"number", read_number,
-         [] {
-             return inputs{"-1234.5", " +1e-400", "inf", "nan"};
-         },
-         of_type<std::invalid_argument>},
-        {"csv", read_csv, csv_seeds, of_type<std::runtime_error>},
-        {"flags", read_flags,
-         [] {
-             return inputs{"--window=30m<P>--lateness<P>0<P>--max-in-flight=9<P>--epochs=parallel",
-                           "--window=1000000000d<P>--state-latency=5ms"};
-         },
-         of_type<std::invalid_argument, support::help_requested>},
     };
 }
 

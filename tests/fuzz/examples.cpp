@@ -1,0 +1,215 @@
+// The targets for what the examples read: users' files and flags, and each other's messages.
+#include <array>
+#include <climits>
+#include <cmath>
+#include <cstdint>
+#include <iterator>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "fuzz/memory_file.hpp"
+#include "fuzz/target.hpp"
+#include "shuffle_job/messages.hpp"
+#include "support/cells.hpp"
+#include "support/format.hpp"
+#include "support/options.hpp"
+#include "support/row_reader.hpp"
+
+namespace fuzz {
+namespace {
+
+// Cells, CSV and flags
+
+void read_time(std::string_view input) {
+    const auto time = support::parse_time(input);
+    if (time) round_trip([&] { return support::parse_time(support::format_time(*time)) == time; });
+}
+
+void read_number(std::string_view input) {
+    const auto number = support::parse_number(input);
+    if (!number || std::isnan(*number)) return;
+    round_trip([&] { return support::parse_number(support::format_number(*number)) == number; });
+}
+
+std::string as_csv(support::row_reader& reader, std::size_t most = SIZE_MAX) {
+    std::string text;
+    for (std::vector<support::row> rows; most-- > 0 && !(rows = reader.read_some({}, 1)).empty();) {
+        const auto& [key, time, value] = rows.front();
+        text.append(support::format_text(key)).append(",");
+        text.append(time ? support::format_time(*time) : "NA").append(",");
+        text.append(value ? support::format_number(*value) : "NA").append("\n");
+    }
+    return text;
+}
+
+support::row_reader rows_at(const std::string& path) {
+    return {path, {"k", "t", "v"}, support::bookmarks::on};
+}
+
+support::row_reader rows_of(std::string_view bytes) { return rows_at(memory_file(bytes).path()); }
+
+void read_csv(std::string_view input) {
+    support::row_reader reader = rows_of(input);
+    const std::string first = as_csv(reader, 1);
+    const support::bookmark place = reader.position();
+    const std::string rest = as_csv(reader);
+    round_trip([&] {
+        support::row_reader resumed = rows_of(input);
+        if (!resumed.skip_to(place) || as_csv(resumed) != rest) return false;
+        support::row_reader again = rows_of("k,t,v\n" + first + rest);
+        return as_csv(again) == first + rest;
+    });
+}
+
+/// Reads a pipe of packets, which gives one for each read. So a short input crosses many chunks.
+support::row_reader rows_in_chunks(std::string_view bytes, std::size_t chunk) {
+    constexpr int packets = 64;
+    std::array<int, 2> ends{};
+    require(::pipe2(ends.data(), O_DIRECT | O_NONBLOCK) == 0, "cannot make a pipe");
+    const support::descriptor from(ends[0]);
+    const support::descriptor to(ends[1]);
+    require(::fcntl(to.get(), F_SETPIPE_SZ, 2 * packets * PIPE_BUF) > 0, "cannot enlarge a pipe");
+    for (int sent = 1; sent < packets && bytes.size() > chunk; ++sent, bytes.remove_prefix(chunk)) {
+        write_all(to, bytes.substr(0, chunk));
+    }
+    write_all(to, bytes);
+    return rows_at(path_of(from));
+}
+
+void read_csv_in_chunks(std::string_view input) {
+    const auto outcome = [](support::row_reader reader) {
+        std::string text;
+        try {
+            for (std::string row; !(row = as_csv(reader, 1)).empty();) {
+                text += row + tidegate::encode(reader.position());
+            }
+        } catch (const std::runtime_error& refusal) {
+            text += refusal.what();
+        }
+        return text;
+    };
+    require(outcome(rows_in_chunks(input, 1 + input.size() % 5)) == outcome(rows_of(input)),
+            "the rows, their places and any error must not depend on where chunks end");
+}
+
+inputs csv_seeds() {
+    const auto utf16 = [](std::string_view text) {
+        std::string bytes = "\xFF\xFE";
+        for (const char each : text) bytes += {each, '\0'};
+        return bytes;
+    };
+    return {"k,t,v\na,1,2\n\"b,\"\"\n\",2024-01-31T09:30:00Z,NA\n",
+            "\xEF\xBB\xBFtitle\r\n\r\nV;K;T\r\n1.5;\xC3\xA9;\r\n2;b;7", utf16("k\tt\tv\ra\t1\t2\r"),
+            utf16("k,t,v\n") + "\x3C\xD8\x0A\xDF" + utf16(",1,2").substr(2)};
+}
+
+/// A part for each argument that follows the required ones.
+void read_flags(std::string_view input) {
+    const inputs parts = split(input);
+    std::vector<const char*> arguments{"program", "--input=i", "--key=k", "--time=t", "--value=v"};
+    for (const std::string& part : parts) arguments.push_back(part.c_str());
+    const auto options =
+        support::parse_window_options(static_cast<int>(arguments.size()), arguments.data());
+    require(
+        options.window.count() > 0 && options.lateness.count() >= 0 && options.max_in_flight > 0,
+        "a flag must be within its bounds");
+}
+
+// shuffle_job
+
+/// A part for each map's split of the text.
+void read_words(std::string_view input) {
+    const inputs parts = split(input);
+    const std::string text = join(parts, "");
+    const memory_file stored("BOM" + text);
+    inputs words;
+    shuffle_job::split range{3, 3, 3, 3 + text.size()};
+    for (const std::string& part : parts) {
+        range.begin = std::exchange(range.end, range.end + part.size());
+        shuffle_job::for_each_word(
+            stored.file.get(), range, {}, [&](std::string_view word) { words.emplace_back(word); },
+            1 + input.size() % 16);
+    }
+    std::istringstream whole(text);
+    require(words == inputs(std::istream_iterator<std::string>(whole), {}),
+            "each word must be found whole, in exactly one split");
+}
+
+/// The list of counts in the message is read too. An input that starts with a NUL is, after that,
+/// what the socket gives; any other is a body, and gets its size.
+template <class Message>
+void read_message(std::string_view input) {
+    std::array<int, 2> ends{};
+    require(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "cannot make a socket");
+    const support::descriptor ours(ends[0]);
+    tidegate::byte_writer size;
+    size.put_word(input.size());
+    write_all(support::descriptor(ends[1]), input.starts_with('\0')
+                                                ? std::string(input.substr(1))
+                                                : std::move(size).take().append(input));
+
+    const auto message = shuffle_job::receive_message<Message>(ours.get());
+    const auto sorted = [](std::string_view list) {
+        shuffle_job::word_counts counts;
+        shuffle_job::add_list(counts, tidegate::detail::text_as_bytes(list));
+        return shuffle_job::sorted_list(counts);
+    };
+    const std::string list = sorted(message.list);
+    round_trip([&] {
+        const std::string body = tidegate::encode(message);
+        return tidegate::encode(tidegate::decode<Message>(body)) == body && sorted(list) == list;
+    });
+}
+
+inputs request_seeds() {
+    return {tidegate::encode(shuffle_job::request{.wanted = shuffle_job::action::gather,
+                                                  .partitions = {{{7, 3, 2, 1}, 4, "p"}},
+                                                  .list = "\1a\2\2bc\1\1a\3",
+                                                  .notice = {{{7, 3, 2, 1}}, 5}})};
+}
+
+inputs reply_seeds() {
+    const shuffle_job::reply lost{"\1a\2", "why", tidegate::partition_id{7, 3, 2, 1}};
+    return {tidegate::encode(lost), std::string{'\0', '\3'} + std::string(10, '\0')};
+}
+
+bool is_bad_message(const std::exception& refusal) {
+    return of_type<shuffle_job::peer_gone>(refusal) || with_code<tidegate::errc::damaged>(refusal);
+}
+
+}  // namespace
+
+std::vector<target> example_targets() {
+    return {
+        {"time", read_time,
+         [] {
+             return inputs{"2024-01-31T09:30:00.25+01:00", "20240229 0930Z", "-1706693400", "NA"};
+         },
+         of_type<std::invalid_argument>},
+        {"number", read_number,
+         [] {
+             return inputs{"-1234.5", " +1e-400", "inf", "nan"};
+         },
+         of_type<std::invalid_argument>},
+        {"csv", read_csv, csv_seeds, of_type<std::runtime_error>},
+        {"csv_chunks", read_csv_in_chunks, csv_seeds, of_type<>},
+        {"flags", read_flags,
+         [] {
+             return inputs{"--window=30m<P>--lateness<P>0<P>--max-in-flight=9<P>--epochs=parallel",
+                           "--window=1000000000d<P>--state-latency=5ms"};
+         },
+         of_type<std::invalid_argument, support::help_requested>},
+        {"words", read_words, [] { return inputs{"one tw<P>o\r\n<P><P>three\t<P> 4"}; }, of_type<>},
+        {"worker_request", read_message<shuffle_job::request>, request_seeds, is_bad_message},
+        {"worker_reply", read_message<shuffle_job::reply>, reply_seeds, is_bad_message},
+    };
+}
+
+}  // namespace fuzz
