@@ -102,6 +102,13 @@ public:
     [[nodiscard]] int descriptor() const noexcept { return file_.get(); }
     [[nodiscard]] const std::string& destination() const noexcept { return destination_; }
 
+    /// Allocates a range that many small writes will fill, which costs less than page by page, and
+    /// extends the file to its end. If that fails, the writes do it or say why not.
+    void reserve(std::uint64_t offset, std::uint64_t size) const noexcept {
+        if (size < (std::uint64_t{1} << 20U)) return;  // not worth a system call
+        (void)::fallocate(descriptor(), 0, static_cast<off_t>(offset), static_cast<off_t>(size));
+    }
+
     /// Threads may write different ranges at once.
     void write_at(std::uint64_t offset, const_bytes bytes) const {
         write_fully(descriptor(), offset, std::span(&bytes, 1), destination_);

@@ -29,12 +29,13 @@ public:
         if (offset_ > 0 && offset_ >= source_.size().value_or(0)) return std::nullopt;
         const std::uint64_t from = std::exchange(offset_, offset_ + part_size_);
         const std::uint64_t length = std::min(part_size_, source_.size().value_or(offset_) - from);
-        request asked = source_.fetch(from, length,
-                                      [this, from, reach = progress_.for_one_request()](
-                                          std::uint64_t at, const_bytes bytes) mutable {
-                                          file().write_at(from + at, bytes);
-                                          reach(at + bytes.size());
-                                      });
+        auto place = [this, from, reach = progress_.for_one_request()](std::uint64_t at,
+                                                                       const_bytes bytes) mutable {
+            if (at == 0) file().reserve(from, std::min(part_size_, *source_.size() - from));
+            file().write_at(from + at, bytes);
+            reach(at + bytes.size());
+        };
+        request asked = source_.fetch(from, length, std::move(place));
         asked.size_hint = std::min(length, wanted_.size.value_or(length));
         return asked;
     }

@@ -68,9 +68,10 @@ public:
         set(CURLOPT_URL, to.url().c_str());
         set_method(asked);
         set_headers(headers);
-        // libcurl allocates these for each request, so a small one should ask for little.
-        set(CURLOPT_BUFFERSIZE, buffer_for(asked.size_hint));
-        set(CURLOPT_UPLOAD_BUFFERSIZE, buffer_for(asked.body.size));
+        // libcurl allocates these for each request, so a small one should ask for little. What is
+        // received is copied again, so it should still be in the processor's cache by then.
+        set(CURLOPT_BUFFERSIZE, buffer_for(asked.size_hint, 128 << 10));
+        set(CURLOPT_UPLOAD_BUFFERSIZE, buffer_for(asked.body.size, 512 << 10));
     }
 
     /// What came of an attempt that libcurl ended with `code`. Throws what a callback threw.
@@ -141,9 +142,9 @@ private:
         set(CURLOPT_HTTPHEADER, headers_.get());
     }
 
-    static long buffer_for(std::uint64_t bytes) {
+    static long buffer_for(std::uint64_t bytes, std::uint64_t most) {
         constexpr std::uint64_t for_headers = 16 << 10;
-        return static_cast<long>(std::min<std::uint64_t>(bytes, 496 << 10) + for_headers);
+        return static_cast<long>(std::min(bytes, most - for_headers) + for_headers);
     }
 
     static bool may_pass(CURLcode code) {
