@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <span>
@@ -20,6 +19,7 @@
 #include <tidegate/files.hpp>
 
 #include "support/harness.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace bench {
 namespace {
@@ -29,12 +29,8 @@ constexpr std::size_t subtasks = 5;
 /// Every buffer of a subtask is a view of the same bytes.
 struct c1_workload {
     c1_workload(std::size_t buffer_size, std::size_t buffers) : size(buffer_size), count(buffers) {
-        check(::mkdtemp(folder.data()) != nullptr, "cannot make a folder in /dev/shm");
         for (std::size_t i = 0; i < subtasks; ++i) bytes[i].assign(size, static_cast<std::byte>(i));
     }
-    c1_workload(const c1_workload&) = delete;
-    c1_workload& operator=(const c1_workload&) = delete;
-    ~c1_workload() { std::filesystem::remove_all(folder); }
 
     [[nodiscard]] std::int64_t requests() const {
         return static_cast<std::int64_t>(subtasks * count);
@@ -42,7 +38,7 @@ struct c1_workload {
 
     std::size_t size;
     std::size_t count;  // for each subtask
-    std::string folder = "/dev/shm/tidegate-XXXXXX";
+    temporary_folder folder{"/dev/shm"};
     std::array<std::vector<std::byte>, subtasks> bytes;
 };
 
@@ -82,7 +78,7 @@ void save_with_tidegate(benchmark::State& state, std::size_t size, std::size_t c
     std::array<tidegate::channel_state, subtasks> states;
     const auto round = [&] {
         tidegate::channel_state_factory factory{
-            io.get_executor(), tidegate::local_file_system{}, work.folder, {.sync = true}};
+            io.get_executor(), tidegate::local_file_system{}, work.folder.path(), {.sync = true}};
         std::vector<tidegate::channel_state_writer> writers;
         for (std::size_t i = 0; i < subtasks; ++i) writers.push_back(factory.join("subtask"));
         std::array<std::jthread, subtasks> threads;
@@ -97,7 +93,7 @@ void save_with_tidegate(benchmark::State& state, std::size_t size, std::size_t c
 /// The same bytes from one thread, with no queue, framing or checksum.
 void save_with_writev(benchmark::State& state, std::size_t size, std::size_t count) {
     c1_workload work(size, count);
-    const std::string path = work.folder + "/bytes";
+    const std::string path = work.folder.path() + "/bytes";
     std::array<iovec, 1000> pieces{};
     for (std::size_t i = 0; i < pieces.size(); ++i) {
         pieces[i] = {work.bytes[i % subtasks].data(), size};

@@ -4,13 +4,11 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <stop_token>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -19,8 +17,10 @@
 #include <tidegate/executor.hpp>
 #include <tidegate/files/local_file_system.hpp>
 
+#include "../../examples/exactly_once/slow_backend.hpp"
 #include "order/workload.hpp"
 #include "support/harness.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace bench {
 namespace {
@@ -73,25 +73,20 @@ struct generated_records {
     void resume(std::string_view position) { next = tidegate::decode<std::int64_t>(position); }
 
     std::int64_t total = 0;
-
     std::int64_t next = 0;
 };
 
 /// The threads of a job, and a folder for it that starts empty.
 struct job_site {
-    job_site() { check(::mkdtemp(folder.data()) != nullptr, "cannot make a temporary folder"); }
-    job_site(const job_site&) = delete;
-    job_site& operator=(const job_site&) = delete;
-    ~job_site() { std::filesystem::remove_all(folder); }
-
     tidegate::job_environment environment() const {
         return {home.get_executor(), workers.get_executor(), io.get_executor(),
-                tidegate::local_file_system{}, folder + "/checkpoints"};
+                tidegate::local_file_system{}, checkpoints()};
     }
 
-    [[nodiscard]] std::string output() const { return folder + "/output"; }
+    [[nodiscard]] std::string checkpoints() const { return folder.path() + "/checkpoints"; }
+    [[nodiscard]] std::string output() const { return folder.path() + "/output"; }
 
-    std::string folder = std::filesystem::temp_directory_path() / "tidegate-job-XXXXXX";
+    temporary_folder folder;
     tidegate::mailbox home;
     tidegate::thread_pool workers{2};
     tidegate::thread_pool io{2};
@@ -117,35 +112,10 @@ void throughput(benchmark::State& state, tidegate::duration checkpoint_every) {
         check(done.finished && counted == records);
         check((done.checkpoint == 1) == (checkpoint_every == tidegate::duration::max()),
               "the wrong number of checkpoints");
-        std::filesystem::remove_all(site.folder + "/checkpoints");
+        std::filesystem::remove_all(site.checkpoints());
     });
     state.counters["checkpoints"] = static_cast<double>(done.checkpoint);
 }
-
-/// State in memory, as if each batch made a trip to it.
-class slow_backend : tidegate::memory_backend {
-public:
-    slow_backend(const tidegate::thread_pool& io, const tidegate::thread_pool& network,
-                 tidegate::duration latency)
-        : memory_backend(io.get_executor()), timers_(network.get_executor()), latency_(latency) {}
-
-    using memory_backend::aborted;
-    using memory_backend::completed;
-    using memory_backend::restore;
-    using memory_backend::snapshot;
-
-    tidegate::future<tidegate::state_batch> apply(tidegate::state_batch accesses) {
-        return tidegate::sleep_for(timers_, latency_)
-            .then(tidegate::inline_executor{},
-                  [served = memory_backend::apply(std::move(accesses))]() mutable {
-                      return std::move(served);
-                  });
-    }
-
-private:
-    tidegate::pool_executor timers_;
-    tidegate::duration latency_;
-};
 
 // One job runs throughout, from a source that keeps its channels full. A round is one checkpoint,
 // of which only the time from its start to its committed output counts.
@@ -155,7 +125,10 @@ void checkpoint_time(benchmark::State& state, tidegate::barrier_kind barriers,
     job_site site;
     const tidegate::thread_pool network{1, tidegate::sleep_at_once{}};
     tidegate::job_environment environment = site.environment();
-    environment.make_backend = [&] { return slow_backend(site.io, network, latency); };
+    environment.make_backend = [&] {
+        return exactly_once::slow_backend<tidegate::pool_executor>{
+            tidegate::memory_backend(site.io.get_executor()), network.get_executor(), latency};
+    };
     tidegate::promise<tidegate::checkpoint_report> next;
     tidegate::keyed_job job{
         generated_records{INT64_MAX},

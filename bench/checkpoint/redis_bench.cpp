@@ -75,8 +75,9 @@ void batched(benchmark::State& state) {
     const auto check_counts = [&] {
         for (const key each : keys) ++expected[each];
         const auto found = job.read_all();
-        for (key each = 0; each < key_count; ++each)
+        for (key each = 0; each < key_count; ++each) {
             check(found[each].value_or(0) == expected[each]);
+        }
     };
     measure(
         state, records, [&] { job.run(keys); }, check_counts);

@@ -100,7 +100,7 @@ std::vector<tidegate::job_setting> arguments::settings() const {
 tidegate::any_state_backend arguments::backend(const tidegate::any_executor& io,
                                                tidegate::mailbox_executor timers) const {
     if (state_latency == 0ms) return backend_of(*this, io);
-    return slow_backend{backend_of(*this, io), timers, state_latency};
+    return slow_backend<tidegate::mailbox_executor>{backend_of(*this, io), timers, state_latency};
 }
 
 }  // namespace exactly_once

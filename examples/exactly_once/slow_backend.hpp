@@ -6,11 +6,12 @@
 
 #include <tidegate/checkpoint/state_backend.hpp>
 #include <tidegate/executor/inline_executor.hpp>
-#include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/executor/timer.hpp>
 #include <tidegate/future/sleep.hpp>
 
 namespace exactly_once {
 
+template <tidegate::timer_executor Timers>
 struct slow_backend {
     /// The batch takes effect at once, and so in order. Only its answer is late.
     [[nodiscard]] tidegate::future<tidegate::state_batch> apply(
@@ -39,7 +40,7 @@ struct slow_backend {
     void aborted(tidegate::checkpoint_id id) const { inner.aborted(id); }
 
     tidegate::any_state_backend inner;
-    tidegate::mailbox_executor timers;
+    Timers timers;
     tidegate::duration latency;
 };
 
