@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include <tidegate/checkpoint/backend_rules.hpp>
+#include <tidegate/checkpoint/backend_position.hpp>
 
 namespace tidegate::detail {
 
@@ -44,7 +44,7 @@ public:
         for (std::size_t i = 0; i < batch.size(); ++i) {
             const state_access& access = batch[i];
             position.check(access);
-            const std::size_t hash = XXH3_64bits(access.key.data(), access.key.size()) >> 16U;
+            const std::size_t hash = table_hash(access.key);
             std::size_t at = hash & mask;
             while (index[at] != nullptr && !same_key(*index[at]->first, access)) {
                 at = (at + 1) & mask;

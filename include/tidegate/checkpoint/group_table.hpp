@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/files/checksum.hpp>
+#include <tidegate/checkpoint/key_group.hpp>
 
 namespace tidegate::detail {
 
@@ -83,14 +83,14 @@ class group_table {
 public:
     /// Valid until the next change.
     [[nodiscard]] std::optional<std::string_view> find(std::string_view key) const noexcept {
-        const slot& found = slots_[place_of(key, hash_of(key))];
+        const slot& found = slots_[place_of(key, table_hash(key))];
         if (found.at == vacant) return std::nullopt;
         return block_->value_at(found.at);
     }
 
     void put(std::string_view key, std::string_view value) {
         thaw();
-        const std::size_t hash = hash_of(key);
+        const std::size_t hash = table_hash(key);
         slot& found = slots_[place_of(key, hash)];
         if (found.at == vacant) {
             ++count_;
@@ -109,7 +109,7 @@ public:
     }
 
     void erase(std::string_view key) {
-        std::size_t hole = place_of(key, hash_of(key));
+        std::size_t hole = place_of(key, table_hash(key));
         if (slots_[hole].at == vacant) return;
         thaw();
         abandon(slots_[hole].at);
@@ -137,18 +137,14 @@ private:
         std::size_t hash = 0;
     };
 
-    // Without the low bits, which may be the same throughout a group.
-    static std::size_t hash_of(std::string_view key) noexcept {
-        return XXH3_64bits(key.data(), key.size()) >> 16U;
-    }
-
     /// The key's slot, or the vacant one that it would get.
     [[nodiscard]] std::size_t place_of(std::string_view key, std::size_t hash) const noexcept {
         const std::size_t mask = slots_.size() - 1;
         for (std::size_t i = hash & mask;; i = (i + 1) & mask) {
             const slot& each = slots_[i];
-            if (each.at == vacant || (each.hash == hash && block_->key_at(each.at) == key))
+            if (each.at == vacant || (each.hash == hash && block_->key_at(each.at) == key)) {
                 return i;
+            }
         }
     }
 

@@ -76,8 +76,9 @@ public:
     /// False if it was set already. One that is due fires as soon as this task has finished.
     bool set_timer(event_time time) {
         const bool added = context_.set_timer(time);
-        if (added && time <= watermark())
+        if (added && time <= watermark()) {
             subtask_.origins.on_set_due(context_.key(), time, origin_);
+        }
         return added;
     }
 

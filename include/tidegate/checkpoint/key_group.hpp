@@ -52,6 +52,11 @@ inline void check_key_groups(std::size_t subtasks, std::size_t total) {
     }
 }
 
+/// For a hash table of keys. It leaves out the low bits, which may be the same throughout a group.
+inline std::size_t table_hash(std::string_view encoded_key) noexcept {
+    return XXH3_64bits(encoded_key.data(), encoded_key.size()) >> 16U;
+}
+
 inline std::string to_text(const key_group_range& groups) {
     return "key groups [" + std::to_string(groups.first) + ", " + std::to_string(groups.end) +
            ") of " + std::to_string(groups.total);

@@ -16,6 +16,7 @@
 #include <tidegate/checkpoint/manifest_format.hpp>
 #include <tidegate/core/to_number.hpp>
 #include <tidegate/files/file_contents.hpp>
+#include <tidegate/files/if_found.hpp>
 
 namespace tidegate::detail {
 
@@ -168,12 +169,7 @@ private:
         if (const auto listed = state_files_.find(path); listed != state_files_.end()) {
             return listed->second.size;
         }
-        try {
-            return files_.open(path, stop_).size();
-        } catch (const error& failure) {
-            if (failure.code() != errc::not_found) throw;
-            return std::nullopt;
-        }
+        return if_found([&] { return files_.open(path, stop_).size(); });
     }
 
     any_file_system files_;

@@ -213,8 +213,8 @@ private:
     checkpoint_retention retention_;
     std::uint64_t writer_ = 0;  // the number of our claim
     std::map<std::uint64_t, summary> known_;
-    std::map<std::string, std::uint64_t>
-        retired_;  // named by removed records, and maybe still there
+    // The files that removed records named, which may still be there.
+    std::map<std::string, std::uint64_t> retired_;
 };
 
 }  // namespace tidegate::detail

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/checkpoint/backend_rules.hpp>
+#include <tidegate/checkpoint/backend_position.hpp>
 #include <tidegate/checkpoint/group_table.hpp>
 #include <tidegate/checkpoint/memory_snapshot.hpp>
 #include <tidegate/checkpoint/state_backend.hpp>

@@ -13,8 +13,8 @@
 #include <variant>
 #include <vector>
 
-#include <tidegate/checkpoint/backend_rules.hpp>
 #include <tidegate/checkpoint/group_table.hpp>
+#include <tidegate/checkpoint/snapshot_part.hpp>
 #include <tidegate/files/path.hpp>
 
 namespace tidegate::detail {

@@ -22,8 +22,6 @@ namespace tidegate {
 ///
 /// A job that has been fenced out may still commit once, so an output that two jobs can reach must
 /// keep the second out, as `output_file` does.
-///
-/// It must keep a second writer out, because a job that was fenced may still commit.
 template <class O>
 concept committed_output =
     std::copy_constructible<O> &&

@@ -15,6 +15,7 @@
 #include <tidegate/adapters/redis/recent_reads.hpp>
 #include <tidegate/adapters/redis/stored_text.hpp>
 #include <tidegate/checkpoint/batch_keys.hpp>
+#include <tidegate/core/codec.hpp>
 
 namespace tidegate::detail::redis {
 

@@ -2,13 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 #include <tidegate/core/error.hpp>
 #include <tidegate/core/to_number.hpp>

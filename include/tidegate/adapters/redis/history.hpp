@@ -18,6 +18,7 @@
 #include <tidegate/adapters/redis/job_keys.hpp>
 #include <tidegate/adapters/redis/stored_text.hpp>
 #include <tidegate/checkpoint/batch_keys.hpp>
+#include <tidegate/checkpoint/snapshot_part.hpp>
 #include <tidegate/files/file_copier.hpp>
 
 namespace tidegate::detail::redis {

@@ -10,7 +10,9 @@
 
 #include <tidegate/adapters/redis/connection.hpp>
 #include <tidegate/adapters/redis/options.hpp>
-#include <tidegate/checkpoint/backend_rules.hpp>
+#include <tidegate/checkpoint/key_group.hpp>
+#include <tidegate/core/checkpoint_id.hpp>
+#include <tidegate/files/label.hpp>
 
 namespace tidegate::detail::redis {
 
@@ -56,8 +58,9 @@ public:
     /// Calls `attempt` until it returns true. It fails only when another subtask has succeeded.
     void insist(auto&& attempt) const {
         for (std::size_t left = 2 * max_key_groups; !attempt(); --left) {
-            if (left == 0)
+            if (left == 0) {
                 link.fail(errc::io_error, "has others who keep changing '" + owners + "'");
+            }
         }
     }
 

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <utility>
 
-#include <tidegate/adapters/redis/address.hpp>
 #include <tidegate/checkpoint/key_group.hpp>
 #include <tidegate/core/checkpoint_id.hpp>
+#include <tidegate/core/to_number.hpp>
 
 namespace tidegate::detail::redis {
 

@@ -14,7 +14,7 @@
 #include <variant>
 #include <vector>
 
-#include <tidegate/checkpoint/backend_rules.hpp>
+#include <tidegate/checkpoint/snapshot_part.hpp>
 #include <tidegate/files/local_file_system.hpp>
 #include <tidegate/files/state_transfer.hpp>
 

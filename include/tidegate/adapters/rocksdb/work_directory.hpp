@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <tidegate/checkpoint/backend_rules.hpp>
+#include <tidegate/files/label.hpp>
 #include <tidegate/files/posix_file.hpp>
 
 namespace tidegate::detail::rocks {

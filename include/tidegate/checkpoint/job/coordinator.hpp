@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <exception>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,20 +11,10 @@
 #include <vector>
 
 #include <tidegate/checkpoint/checkpoint_store.hpp>
+#include <tidegate/checkpoint/job/launcher.hpp>
 #include <tidegate/checkpoint/job/stream.hpp>
-#include <tidegate/checkpoint/memory_backend.hpp>
 
 namespace tidegate::detail {
-
-/// The failure that the others follow from, or null.
-template <payload T>
-std::exception_ptr first_cause(const std::vector<result<T>>& outcomes) {
-    std::exception_ptr cause;
-    for (const result<T>& each : outcomes) {
-        if (!each && (!cause || error_code_of(cause) == errc::peer_failed)) cause = each.failure();
-    }
-    return cause;
-}
 
 /// It belongs to the job's home.
 class job_coordinator {
@@ -69,20 +57,22 @@ public:
 
     /// Any thread. Whatever fails for being stopped is behind this cause in the home's mail.
     void cancel() noexcept {
-        link(0).fail(stock_failure<errc::cancelled>());
+        subtask_link{home(), stream_}.fail(stock_failure<errc::cancelled>());
         stream_->request_stop();
         store_.cancel();
     }
 
     [[nodiscard]] job_status status() const {
         const result_merge& merge = stream_->sink.merge;
-        job_status now{
-            phase,           saved_,           stream_->reading,    stream_->feed.queued(),
-            merge.slowest(), merge.unmerged(), merge.output.size(), pending_};
-        for (std::size_t subtask = 0; subtask < stream_->snapshots.size(); ++subtask) {
-            if (!stream_->snapshots[subtask].state.valid()) now.barriers_due.push_back(subtask);
-        }
-        return now;
+        return {.phase = phase,
+                .saved = saved_,
+                .reading = stream_->reading,
+                .queued = stream_->feed.queued(),
+                .slowest = merge.slowest(),
+                .unmerged_results = merge.unmerged(),
+                .pending_output = merge.output.size(),
+                .checkpoint = pending_,
+                .barriers_due = stream_->barriers_due()};
     }
 
     [[nodiscard]] const mailbox_executor& home() const noexcept { return environment_.home; }
@@ -100,13 +90,10 @@ private:
         return options;
     }
 
-    [[nodiscard]] subtask_link link(std::size_t subtask) const {
-        return {home(), stream_, subtask};
-    }
-
     lazy<void> restore() {
         recovery_point point = co_await store_.take_over(options_.settings);
         announce(point);
+        const job_launcher launcher{parts_, environment_, options_, stream_};
         restored_work work;
         if (point.checkpoint) {
             const checkpoint_id id = point.checkpoint->id;
@@ -118,13 +105,16 @@ private:
             if (saved_.finished) co_return;
             stream_->sink.merge.add(saved->unmerged());
             stream_->sink.merge.written = saved_.results;
-            work = co_await deal(saved);
+            work = co_await launcher.deal(saved);
         } else {
             co_await commit(pending_output());
             stream_->sink.merge.output = options_.header;
             work.timers.resize(options_.subtasks);
         }
-        co_await start_subtasks(std::move(work), std::move(point.state_directory));
+        snapshot_location where{environment_.files, std::move(point.state_directory),
+                                environment_.copiers, stream_->stop.get_token(),
+                                store_.writer_check()};
+        co_await launcher.start(saved_.checkpoint, std::move(work), std::move(where));
     }
 
     void announce(const recovery_point& point) const {
@@ -133,55 +123,6 @@ private:
             report_unread(make_failure(errc::damaged,
                                        "the job passed over '" + each.path + "': " + each.cause));
         }
-    }
-
-    future<restored_work> deal(std::shared_ptr<const saved_job> saved) {
-        return async(environment_.io,
-                     [saved = std::move(saved), subtasks = options_.subtasks,
-                      groups = options_.key_groups, files = environment_.files,
-                      options = channel_reader_options{.checksum = environment_.store.checksum,
-                                                       .stop = stream_->stop.get_token()}] {
-                         return saved->deal({subtasks, groups}, subtasks, files, options);
-                     });
-    }
-
-    lazy<void> start_subtasks(restored_work work, std::string directory) {
-        snapshot_location where{environment_.files, std::move(directory), environment_.copiers,
-                                stream_->stop.get_token(), store_.writer_check()};
-        std::vector<any_state_backend> backends;
-        for (std::size_t index = 0; index < options_.subtasks; ++index) {
-            backends.push_back(environment_.make_backend ? environment_.make_backend()
-                                                         : memory_backend(environment_.io));
-        }
-        std::vector<future<void>> restoring;
-        for (const any_state_backend& each : backends) {
-            const auto groups =
-                key_groups_of(restoring.size(), backends.size(), options_.key_groups);
-            restoring.push_back(each.restore(saved_.checkpoint, groups, work.states, where));
-        }
-        auto restored = co_await when_all_settled(std::move(restoring));
-        if (const auto cause = first_cause(restored)) rethrow(cause);
-
-        channel_state_factory writers(environment_.io, where.files, where.directory,
-                                      writer_options());
-        for (std::size_t index = 0; index < backends.size(); ++index) {
-            subtask_setup setup{
-                link(index), environment_.workers,   backends[index],      where,
-                {},          options_.max_in_flight, options_.max_per_key, options_.watermarks};
-            if (options_.barriers != barrier_kind::aligned) {
-                setup.writer.emplace(writers.join("subtask " + std::to_string(index)));
-            }
-            stream_->subtasks.push_back(parts_.make_subtask(std::move(setup)));
-            stream_->subtasks.back()->start(work.watermark, std::move(work.timers[index]));
-        }
-        stream_->start(std::move(work.replay));
-    }
-
-    /// The channels are bounded already, and the writer only shares their batches.
-    [[nodiscard]] channel_state_options writer_options() const {
-        return {.max_queued_bytes = std::numeric_limits<std::size_t>::max(),
-                .sync = true,
-                .checksum = environment_.store.checksum};
     }
 
     lazy<void> take_checkpoints() {
@@ -207,13 +148,13 @@ private:
         job_record record{options_.subtasks, stream.feed.progress()};
         const std::string position = stream.feed.position();
         stream.unsaved = false;
-        co_await pass_barrier({id, options_.barriers, begun, options_.alignment_timeout});
+        co_await stream.pass_barrier({id, options_.barriers, begun, options_.alignment_timeout});
 
         sink_snapshot sink = *std::exchange(stream.sink.saved, std::nullopt);
         record.merged = sink.merged;
         record.results = sink.results;
         checkpoint_report report{.id = id, .output_bytes = sink.output.size()};
-        std::vector<subtask_snapshot> subtasks = co_await collect_snapshots();
+        std::vector<subtask_snapshot> subtasks = co_await stream.collect_snapshots();
         for (const subtask_snapshot& each : subtasks) report.channel_bytes += each.channel.size();
 
         checkpoint_manifest manifest{id, options_.settings};
@@ -228,38 +169,6 @@ private:
         note_saved(id, record, position);
         report.elapsed = home().now() - begun;
         if (options_.on_checkpoint) options_.on_checkpoint(report);
-    }
-
-    /// Returns when it has come out of every subtask.
-    lazy<void> pass_barrier(checkpoint_barrier barrier) {
-        job_stream& stream = *stream_;
-        stream.snapshots.resize(options_.subtasks);
-        for (const auto& each : stream.subtasks) each->send(barrier);
-        const std::function<bool()> aligned = [&] { return stream.sink.saved.has_value(); };
-        co_await stream.until(aligned, barrier.deadline());
-        if (aligned()) co_return;
-        for (const auto& each : stream.subtasks) each->on_deadline(home().now());
-        co_await stream.until(aligned);
-    }
-
-    lazy<std::vector<subtask_snapshot>> collect_snapshots() {
-        std::vector<pending_snapshot> pending = std::exchange(stream_->snapshots, {});
-        std::vector<future<saved_state>> states;
-        std::vector<future<channel_state>> channels;
-        for (pending_snapshot& each : pending) {
-            states.push_back(std::move(each.state));
-            channels.push_back(std::move(each.channel));
-        }
-        auto state = co_await when_all_settled(std::move(states));
-        auto channel = co_await when_all_settled(std::move(channels));
-        if (const auto cause = first_cause(state)) rethrow(cause);
-        if (const auto cause = first_cause(channel)) rethrow(cause);
-        std::vector<subtask_snapshot> saved;
-        for (std::size_t index = 0; index < pending.size(); ++index) {
-            saved.push_back({std::move(state[index]).value(), std::move(pending[index].timers),
-                             std::move(channel[index]).value()});
-        }
-        co_return saved;
     }
 
     future<pending_output> prepare(std::string bytes) {

@@ -51,8 +51,6 @@ public:
         for (std::size_t each = 0; each < inputs_.size(); ++each) drain(each);
     }
 
-    [[nodiscard]] aligner_status alignment() const { return aligner_.status(); }
-
     // For the aligner.
     void block(std::size_t subtask) { inputs_[subtask].blocked = true; }
     void resume(std::size_t subtask) { inputs_[subtask].blocked = false; }

@@ -17,6 +17,16 @@
 
 namespace tidegate::detail {
 
+/// Throws the failure that the others follow from, if there is any.
+template <payload T>
+void throw_first_cause(const std::vector<result<T>>& outcomes) {
+    std::exception_ptr cause;
+    for (const result<T>& each : outcomes) {
+        if (!each && (!cause || error_code_of(cause) == errc::peer_failed)) cause = each.failure();
+    }
+    if (cause) rethrow(cause);
+}
+
 /// Keeps records flowing by itself. One coroutine steers it, and waits in `until`.
 class job_stream final : public job_listener, public std::enable_shared_from_this<job_stream> {
 public:
@@ -41,7 +51,7 @@ public:
     }
 
     void on_report(std::size_t subtask, subtask_report report, pending_snapshot saved) override {
-        if (report.barrier) snapshots.at(subtask) = std::move(saved);
+        if (report.barrier) snapshots_.at(subtask) = std::move(saved);
         limit_.on_taken(subtask, report.taken, home_.now());
         if (!failure) guarded([&] { sink.receive(subtask, std::move(report)); });
     }
@@ -75,13 +85,45 @@ public:
         if (stop.stop_requested()) rethrow(failure ? failure : stock_failure<errc::cancelled>());
     }
 
+    /// Returns when it has come out of every subtask.
+    lazy<void> pass_barrier(checkpoint_barrier barrier) {
+        snapshots_.resize(subtasks.size());
+        for (const auto& each : subtasks) each->send(barrier);
+        const std::function<bool()> aligned = [this] { return sink.saved.has_value(); };
+        co_await until(aligned, barrier.deadline());
+        if (aligned()) co_return;
+        for (const auto& each : subtasks) each->on_deadline(home_.now());
+        co_await until(aligned);
+    }
+
+    /// Waits until what the subtasks saved at that barrier has been written.
+    lazy<std::vector<subtask_snapshot>> collect_snapshots() {
+        std::vector<pending_snapshot> pending = std::exchange(snapshots_, {});
+        std::vector<future<saved_state>> states;
+        std::vector<future<channel_state>> channels;
+        for (pending_snapshot& each : pending) {
+            states.push_back(std::move(each.state));
+            channels.push_back(std::move(each.channel));
+        }
+        auto state = co_await when_all_settled(std::move(states));
+        auto channel = co_await when_all_settled(std::move(channels));
+        throw_first_cause(state);
+        throw_first_cause(channel);
+        std::vector<subtask_snapshot> saved;
+        for (std::size_t index = 0; index < pending.size(); ++index) {
+            saved.push_back({std::move(state[index]).value(), std::move(pending[index].timers),
+                             std::move(channel[index]).value()});
+        }
+        co_return saved;
+    }
+
     /// Returns when nothing of the stream runs any more.
     lazy<void> shut_down() {
         request_stop();
         std::vector<future<void>> stopped;
         for (const auto& each : std::exchange(subtasks, {})) stopped.push_back(each->shut_down());
         (void)co_await when_all_settled(std::move(stopped));
-        for (pending_snapshot& each : snapshots) {
+        for (pending_snapshot& each : snapshots_) {
             if (each.state.valid()) (void)co_await settled(std::move(each.state));
             if (each.channel.valid()) (void)co_await settled(std::move(each.channel));
         }
@@ -99,10 +141,17 @@ public:
         return feed.is_over() && sink.merge.merged() >= feed.progress().position;
     }
 
+    [[nodiscard]] std::vector<std::size_t> barriers_due() const {
+        std::vector<std::size_t> due;
+        for (std::size_t subtask = 0; subtask < snapshots_.size(); ++subtask) {
+            if (!snapshots_[subtask].state.valid()) due.push_back(subtask);
+        }
+        return due;
+    }
+
     job_feed feed;
     job_sink sink;
     std::vector<std::shared_ptr<job_subtask>> subtasks;
-    std::vector<pending_snapshot> snapshots;  // by subtask
     std::stop_source stop;
     std::exception_ptr failure;
     std::exception_ptr source_failure;  // waits until what came before it is committed
@@ -165,6 +214,7 @@ private:
     mailbox_executor home_;
     channel_limit limit_;
     std::size_t max_pending_output_;
+    std::vector<pending_snapshot> snapshots_;  // by subtask
     std::function<bool()> awaited_;
     std::stop_source alarm_;
 };

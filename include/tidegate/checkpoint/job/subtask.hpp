@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/channel/channel_state_writer.hpp>
+#include <tidegate/checkpoint/job/channel_barrier.hpp>
 #include <tidegate/checkpoint/job/saved_job.hpp>
 #include <tidegate/checkpoint/job/subtask_link.hpp>
 #include <tidegate/checkpoint/job/timer_origins.hpp>
@@ -49,7 +49,8 @@ public:
                    .max_per_key = setup_.max_per_key,
                    .max_pending_epochs = max_marks},
                   {{}, setup_.link}),
-          aligner_(*this, 1, {}, told_clock{&now_}, get_executor()) {}
+          barrier_(channel_, std::move(setup_.writer), get_executor(),
+                   [this](const checkpoint_barrier& passed) { save_when_quiet(passed); }) {}
 
     virtual ~job_subtask() = default;
 
@@ -73,21 +74,11 @@ public:
     }
 
     void send(const checkpoint_barrier& barrier) {
-        post([this, barrier] {
-            now_ = barrier.timestamp;
-            barrier_ = barrier;
-            batches_ahead_ = channel_.batches();
-            aligner_.on_announcement(0, barrier);
-            pass_barrier_if_due();
-        });
+        post([this, barrier] { barrier_.push(barrier); });
     }
 
     void on_deadline(time_point now) {
-        post([this, now] {
-            now_ = now;
-            aligner_.on_timer();
-            pass_barrier_if_due();
-        });
+        post([this, now] { barrier_.on_deadline(now); });
     }
 
     void on_published(checkpoint_id id, checkpoint_id oldest_kept) {
@@ -99,8 +90,9 @@ public:
         return async(get_executor(), [self = shared_from_this()]() -> lazy<void> {
             self->runner_.cancel();
             (void)co_await settled(self->runner_.drain());
-            if (self->setup_.writer) self->setup_.writer->cancel();
-            if (self->overtaken_.valid()) (void)co_await settled(std::move(self->overtaken_));
+            self->barrier_.cancel();
+            future<channel_state> overtaken = self->barrier_.take_overtaken();
+            if (overtaken.valid()) (void)co_await settled(std::move(overtaken));
         });
     }
 
@@ -110,31 +102,6 @@ public:
         report_soon();
     }
     timer_origins origins;
-
-    // For the aligner. With one channel, nothing is blocked; with one checkpoint, none is aborted.
-    static void block(std::size_t /*channel*/) {}
-    static void resume(std::size_t /*channel*/) {}
-    static void abort(checkpoint_id /*id*/, const std::exception_ptr& cause) { rethrow(cause); }
-    void overtake(std::size_t /*channel*/, checkpoint_id /*id*/) { overtaking_ = true; }
-
-    void snapshot(const checkpoint_barrier& barrier) {
-        overtaken_ =
-            setup_.writer ? setup_.writer->start(barrier.id) : make_ready_future(channel_state{});
-    }
-
-    void save_overtaken(std::size_t /*channel*/, checkpoint_id id) {
-        for (std::size_t batch = 0; batch < batches_ahead_; ++batch) {
-            setup_.writer->add_input(id, {}, channel_.share(batch));
-        }
-    }
-
-    void complete(checkpoint_id id) {
-        if (setup_.writer) {
-            setup_.writer->finish_input(id);
-            setup_.writer->finish_output(id);
-        }
-        runner_.on_non_record(epoch_mode::serial, [this, barrier = *barrier_] { save(barrier); });
-    }
 
 protected:
     virtual bool try_submit(subtask_runner& runner, const std::string& key,
@@ -148,12 +115,6 @@ private:
     static constexpr std::size_t max_marks = 1024;
     /// Elements taken in a row before a barrier can be noticed.
     static constexpr int max_run = 64;
-
-    /// Shows the time that the job's home last gave, so that no other thread reads its clock.
-    struct told_clock {
-        [[nodiscard]] time_point now() const noexcept { return *time; }
-        const time_point* time;
-    };
 
     void post(unique_function<void()> work, bool even_if_stopped = false) {
         get_executor().execute(
@@ -222,7 +183,7 @@ private:
         ++marks_;
         runner_.on_non_record(epoch_mode::parallel,
                               [this, end = channel_.pop_batch()] { finish_mark(end); });
-        if (barrier_ && --batches_ahead_ == 0) pass_barrier_if_due();
+        barrier_.on_batch_taken();
     }
 
     void finish_mark(stream_position position) {
@@ -231,14 +192,10 @@ private:
         report_soon();
     }
 
-    void pass_barrier_if_due() {
-        if (!barrier_ || (!overtaking_ && batches_ahead_ != 0)) return;
-        if (std::exchange(overtaking_, false)) barrier_->kind = barrier_kind::unaligned;
-        aligner_.on_barrier(0, *barrier_);
-        barrier_.reset();
+    void save_when_quiet(const checkpoint_barrier& barrier) {
+        runner_.on_non_record(epoch_mode::serial, [this, barrier] { save(barrier); });
     }
 
-    /// No task is running.
     void save(const checkpoint_barrier& barrier) {
         byte_writer timers;
         codec<event_time>::encode(runner_.watermark(), timers);
@@ -247,7 +204,7 @@ private:
             codec<event_time>::encode(time, timers);
         });
         pending_snapshot saved{save_state(barrier.id, setup_.where), std::move(timers).take(),
-                               std::move(overtaken_)};
+                               barrier_.take_overtaken()};
         setup_.link.report(take_report(barrier), std::move(saved));
     }
 
@@ -270,16 +227,10 @@ private:
     subtask_runner runner_;
 
     channel_queue channel_;
+    channel_barrier barrier_;
     std::string key_;  // kept for its memory
     std::size_t marks_ = 0;
     bool pump_is_coming_ = false;
-
-    time_point now_{};
-    barrier_aligner<job_subtask, told_clock, subtask_executor> aligner_;
-    std::optional<checkpoint_barrier> barrier_;  // in the channel
-    std::size_t batches_ahead_ = 0;              // of that barrier
-    bool overtaking_ = false;
-    future<channel_state> overtaken_;
 
     byte_writer results_;
     stream_position finished_ = 0;

@@ -59,9 +59,9 @@ struct subtask_link {
 struct subtask_setup {
     subtask_link link;
     any_executor workers;
-    any_state_backend backend;                   // restored
-    snapshot_location where;                     // its token stops the subtask too
-    std::optional<channel_state_writer> writer;  // none if the barriers are aligned
+    any_state_backend backend;                     // restored
+    snapshot_location where;                       // its token stops the subtask too
+    std::optional<channel_state_writer> writer{};  // none if the barriers are aligned
     std::size_t max_in_flight = 0;
     std::size_t max_per_key = 0;
     epoch_mode watermarks = epoch_mode::parallel;

@@ -1,9 +1,9 @@
-// What every state back end does alike: it describes its snapshots, and refuses the same mistakes.
+// How every state back end describes what one subtask saved, and picks the parts to restore from.
+// docs/formats.md gives the layout.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
-#include <exception>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -98,76 +98,6 @@ inline std::vector<snapshot_part> parts_to_restore(std::string_view kind, checkp
     }
     return parts;
 }
-
-/// Where a back end stands among its calls. It belongs to whichever thread serves them.
-class backend_position {
-public:
-    [[nodiscard]] const key_group_range& groups() const noexcept { return groups_; }
-
-    /// The checkpoint that was last restored or snapshot.
-    [[nodiscard]] checkpoint_id latest() const noexcept { return latest_; }
-
-    void restored(checkpoint_id id, const key_group_range& groups) noexcept {
-        groups_ = groups;
-        latest_ = id;
-        restored_ = true;
-        failure_ = nullptr;
-    }
-
-    /// Runs a change to the contents. If that throws, they are in doubt until the next restore.
-    decltype(auto) change(auto&& work) {
-        check_usable();
-        try {
-            return work();
-        } catch (...) {
-            failure_ = std::current_exception();
-            throw;
-        }
-    }
-
-    void check(const state_access& access) const {
-        const std::size_t size =
-            access.key.size() + (access.writes && access.value ? access.value->size() : 0);
-        if (!groups_.contains(access.group) || size > max_state_entry) [[unlikely]] {
-            refuse(access.group, size);
-        }
-    }
-
-    void begin_snapshot(checkpoint_id id) {
-        check_usable();
-        if (id <= latest_) {
-            raise(errc::protocol_error, "a snapshot for checkpoint " + std::to_string(id) +
-                                            " cannot follow checkpoint " + std::to_string(latest_));
-        }
-        latest_ = id;
-    }
-
-    [[noreturn, gnu::cold]] static void refuse_unrestored() {
-        raise(errc::protocol_error,
-              "a state back end is used only after restore() has succeeded; to start empty, "
-              "restore checkpoint 0");
-    }
-
-private:
-    void check_usable() const {
-        if (failure_) rethrow(failure_);
-        if (!restored_) refuse_unrestored();
-    }
-
-    [[noreturn, gnu::cold]] void refuse(key_group group, std::size_t size) const {
-        if (!groups_.contains(group)) {
-            raise(errc::invalid_argument, "a key of group " + std::to_string(group) +
-                                              " came to the subtask that has " + to_text(groups_));
-        }
-        raise(errc::invalid_argument, "a key and its value may have 256 MiB, and these have " +
-                                          std::to_string(size) + " bytes");
-    }
-
-    key_group_range groups_;
-    checkpoint_id latest_ = 0;
-    bool restored_ = false;
-    std::exception_ptr failure_;
-};
 
 /// Ties a file to its description, so that another whole snapshot cannot stand in for it.
 inline std::uint64_t add_to_digest(std::uint64_t digest, const_bytes payload) noexcept {
