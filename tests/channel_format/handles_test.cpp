@@ -42,8 +42,9 @@ TEST_CASE_METHOD(channel_rig, "a shared file lives until its last handle is disc
 TEST_CASE_METHOD(channel_rig, "handles may be discarded on different threads", "[channel_state]") {
     {
         std::vector<std::jthread> threads;
-        for (const channel_state& each : write_small())
+        for (const channel_state& each : write_small()) {
             threads.emplace_back([each] { each.discard(); });
+        }
     }
     CHECK(steps[file_step::remove] == 1);
 }

@@ -82,8 +82,9 @@ TEST_CASE("an abort frees a waiting add and fails the result while the disk hang
             channel_state_factory(io.get_executor(), files, "dir", {.max_queued_bytes = 1}).join();
         test::saved result = writer.start(1);
         std::jthread adder([&] {
-            for (int i = 0; i < 3; ++i)
+            for (int i = 0; i < 3; ++i) {
                 writer.add_input(1, {}, pool.lend(std::string(30'000, 'a')));
+            }
         });
         hanging.wait();
         writer.abort(1);
@@ -103,8 +104,9 @@ TEST_CASE("an add does not wait for room behind a future that its caller is to s
     test::saved result = writer.start(1);
     promise<std::vector<buffer>> late;
     writer.add_output(1, {}, late.get_future());
-    for (std::uint32_t i = 0; i < 6; ++i)
+    for (std::uint32_t i = 0; i < 6; ++i) {
         writer.add_output(1, {0, i % 2}, pool.lend(std::to_string(i)));
+    }
     late.set_value(pool.lend_all({"first"}));
     test::finish(writer, 1);
     CHECK(test::contents(test::take(result).get()) == "out0:first024 out1:135");

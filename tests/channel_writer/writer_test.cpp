@@ -132,8 +132,9 @@ TEST_CASE("a group shares one file, which lives until its last handle is discard
     saved a = w.save(w.a, 1, large('a'));
     saved b = w.b.start(1);
     w.b.finish_input(1);
-    for (const char* text : {"one ", "", "two ", "three"})
+    for (const char* text : {"one ", "", "two ", "three"}) {
         w.b.add_output(1, {0, 2}, w.pool.lend(text));
+    }
     w.b.add_output(1, {0, 1}, w.pool.lend("other"));
     w.b.finish_output(1);
     CHECK(w.later(a) == "pending");
@@ -509,8 +510,9 @@ TEST_CASE("a busy group lets the others on its executor have a turn", "[writer]"
     workshop w({.subtasks_per_file = 1});
     const std::string data(10'000, 'a');
     saved busy = w.a.start(1);
-    for (int i = 0; i < 1100; ++i)
+    for (int i = 0; i < 1100; ++i) {
         w.a.add_input(1, {}, buffer::borrowed(detail::text_as_bytes(data)));
+    }
     saved small = w.save(w.b, 1);
     w.io.run_one();
     w.io.run_one();

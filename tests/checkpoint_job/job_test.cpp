@@ -272,8 +272,9 @@ TEST_CASE("a finished job that is started again only mends its output", "[keyed_
     for (unsigned round = 0; round < 3; ++round) {
         process run(on, round);
         run.options.header = "head ";
-        if (round > 0)
+        if (round > 0) {
             run.input.on_read = [](std::size_t, const std::stop_token&) { FAIL("read"); };
+        }
         check_finishes(run, on);
         CHECK(run.checkpoints.empty() == (round > 0));
         on.output.commit({.offset = on.expected.size(), .bytes = "litter"});
@@ -499,8 +500,9 @@ TEST_CASE("a job on real threads can be stopped and resumed at will", "[keyed_jo
         };
         std::optional<tidegate::keyed_job> job;
         const auto stop = [&](const tidegate::checkpoint_report&) {
-            if (round == 5 || std::stoul(job->status().saved.source_position) < 120 * (round + 1))
+            if (round == 5 || std::stoul(job->status().saved.source_position) < 120 * (round + 1)) {
                 return;
+            }
             round % 2 == 0 ? job->cancel() : job->close();
         };
         const auto backend = [&]() -> tidegate::any_state_backend {

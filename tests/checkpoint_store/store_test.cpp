@@ -147,8 +147,9 @@ TEST_CASE("a writer that is overtaken at any step is fenced out and harms nothin
         std::optional<tidegate::checkpoint_manifest> in_progress;
         before_step(files, step, [&] {
             rival.emplace(files);
-            for (int i = 0; i < rival_checkpoints; ++i)
+            for (int i = 0; i < rival_checkpoints; ++i) {
                 rival->publish(10U + static_cast<unsigned>(i));
+            }
             in_progress = rival->prepare(20);
         });
         const std::error_code outcome = test::code_of(old.store.publish(third));

@@ -6,7 +6,6 @@
 #include <optional>
 #include <stop_token>
 #include <string>
-#include <string_view>
 #include <typeinfo>
 #include <utility>
 #include <vector>
@@ -70,9 +69,7 @@ public:
 
 private:
     static std::string text_of(const std::exception_ptr& cause) {
-        constexpr std::string_view prefix = "tidegate: ";
-        const std::string text = describe(cause);
-        return text.substr(text.starts_with(prefix) ? prefix.size() : 0);
+        return std::string(without_prefix(describe(cause)));
     }
 
     static bool is_plain_error(const std::exception_ptr& cause) noexcept {

@@ -1,13 +1,13 @@
 // An id as the stem of a file name that means the same on every disk and object store.
 #pragma once
 
-#include <charconv>
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include <tidegate/core/error.hpp>
+#include <tidegate/core/to_number.hpp>
 
 namespace tidegate::detail {
 
@@ -46,12 +46,14 @@ inline std::optional<std::string> id_of_stem(std::string_view stem) {
     if (stem.empty() || stem.size() > max_entry_stem) return std::nullopt;
     std::string id;
     for (std::size_t at = 0; at < stem.size(); ++at) {
-        auto byte = static_cast<unsigned char>(stem[at]);
-        if (byte == '%' && at + 2 < stem.size()) {
-            std::from_chars(stem.data() + at + 1, stem.data() + at + 3, byte, 16);
-            at += 2;
+        if (stem[at] != '%') {
+            id += stem[at];
+            continue;
         }
-        id += static_cast<char>(byte);
+        const auto byte = to_number<unsigned char>(stem.substr(at + 1, 2), 16);
+        if (!byte) return std::nullopt;
+        id += static_cast<char>(*byte);
+        at += 2;
     }
     if (escape_id(id) != stem) return std::nullopt;
     return id;

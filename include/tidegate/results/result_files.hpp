@@ -25,6 +25,7 @@
 #include <tidegate/files/file_copier.hpp>
 #include <tidegate/files/frame_reader.hpp>
 #include <tidegate/files/frame_writer.hpp>
+#include <tidegate/files/if_found.hpp>
 #include <tidegate/results/entry_name.hpp>
 #include <tidegate/results/result_options.hpp>
 
@@ -52,8 +53,9 @@ public:
           prefix_(std::move(directory)),
           options_(std::move(options)),
           stop_(std::move(stop)) {
-        if (prefix_.empty())
+        if (prefix_.empty()) {
             raise(errc::invalid_argument, "result_store: the directory has no name");
+        }
         if (!prefix_.ends_with('/')) prefix_ += '/';
     }
 
@@ -164,12 +166,7 @@ private:
     }
 
     [[nodiscard]] std::optional<any_file_reader> try_open(const std::string& path) const {
-        try {
-            return files_.open(path, stop_);
-        } catch (const error& failure) {
-            if (failure.code() != errc::not_found) throw;
-            return std::nullopt;
-        }
+        return if_found([&] { return files_.open(path, stop_); });
     }
 
     /// False if the file was there first.

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <atomic>
-#include <charconv>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -19,6 +18,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/to_number.hpp>
 #include <tidegate/files/file_contents.hpp>
 #include <tidegate/results/entry_scan.hpp>
 
@@ -101,10 +101,9 @@ private:
     void heed(const file_info& file) {
         const std::string_view stem = files().stem_of(file, suffix);
         if (stem.empty() || file.size != 0 || file.path == announcement_) return;
-        std::int64_t count = 0;
-        std::from_chars(stem.data(), stem.data() + stem.size(), count);
-        if (std::to_string(count) != stem) return;
-        const milliseconds time(count);
+        const auto count = to_number<std::int64_t>(stem);
+        if (!count || std::to_string(*count) != stem) return;
+        const milliseconds time(*count);
         // One from the far future was made by a wrong clock, and would stop sweeps until then.
         if (time <= began_ - lapses_after || time >= now() + lapses_after) {
             files().file_system().remove(file.path);

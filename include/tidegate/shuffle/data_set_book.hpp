@@ -23,8 +23,9 @@ struct data_set_entry {
     [[nodiscard]] data_set remains() const {
         data_set left{set.id, {}};
         for (const partition_descriptor& each : set.partitions) {
-            if (!each.holder || !lost_holders.contains(*each.holder))
+            if (!each.holder || !lost_holders.contains(*each.holder)) {
                 left.partitions.push_back(each);
+            }
         }
         return left;
     }
@@ -65,7 +66,7 @@ public:
         return found == sets_.end() ? nullptr : &found->second;
     }
 
-    /// The ones below return the data sets that were whole until now.
+    // These three return the data sets that were whole until now.
 
     std::vector<data_set_id> lose(const partition_id& id, std::string_view cause) {
         const auto owner = owners_.find(id);

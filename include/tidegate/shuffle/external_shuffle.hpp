@@ -76,8 +76,9 @@ public:
     /// one batch.
     future<void> check(const std::vector<partition_descriptor>& finished) const {
         return async(io_, [directory = directory_, ids = detail::ids_of(finished)] {
-            if (const auto lost = directory->missing(ids, {}); !lost.empty())
+            if (const auto lost = directory->missing(ids, {}); !lost.empty()) {
                 directory->report(lost);
+            }
         });
     }
 

@@ -147,8 +147,9 @@ private:
             frames_->fields_of(frame(offset, detail::partition_index_frame)));
         if (index.id != id_) frames_->fail(offset, "it holds " + to_string(index.id));
         for (const std::vector<std::uint64_t>& offsets : index.blocks) {
-            if (std::ranges::adjacent_find(offsets, std::greater_equal()) == offsets.end())
+            if (std::ranges::adjacent_find(offsets, std::greater_equal()) == offsets.end()) {
                 continue;
+            }
             frames_->fail(offset, "its index has a block twice, or out of order");
         }
         return index;
@@ -158,9 +159,8 @@ private:
         const auto code = static_cast<errc>(failure.code().value());
         const bool is_lost = code == errc::not_found || code == errc::damaged ||
                              code == errc::source_changed || (is_local_ && code == errc::io_error);
-        std::string_view cause = failure.what();
-        cause.remove_prefix(cause.find(' ') + 1);  // the "tidegate: " that every error starts with
-        throw partition_error(id_, cause, is_lost ? errc::partition_lost : code);
+        throw partition_error(id_, detail::without_prefix(failure.what()),
+                              is_lost ? errc::partition_lost : code);
     }
 
     partition_id id_;

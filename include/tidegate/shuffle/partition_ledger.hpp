@@ -85,8 +85,9 @@ public:
     /// The service has answered. Returns whether the partition is now being produced.
     bool register_as(partition_descriptor descriptor, bool is_holder_lost) {
         partition_record* record = find(descriptor.id);
-        if (record && is_holder_lost)
+        if (record && is_holder_lost) {
             end(*record, partition_state::lost, release_cause::holder_lost);
+        }
         if (!record || !record->is_live()) {
             const release_cause cause = record ? record->cause : release_cause::unneeded;
             notices_.add(std::move(descriptor),

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <tidegate/files/file_contents.hpp>
+#include <tidegate/files/if_found.hpp>
 #include <tidegate/shuffle/partition_file.hpp>
 #include <tidegate/shuffle/remove_each.hpp>
 #include <tidegate/shuffle/shuffle_service.hpp>
@@ -34,16 +35,12 @@ public:
 
     [[nodiscard]] std::vector<partition_id> missing(const std::vector<partition_id>& ids,
                                                     const std::stop_token& stop) const {
-        std::vector<partition_id> found;
+        std::vector<partition_id> gone;
         for (const partition_id& id : ids) {
-            try {
-                (void)files_.open(partition_path(path_, id), stop).size();
-            } catch (const error& failure) {
-                if (failure.code() != errc::not_found) throw;
-                found.push_back(id);
-            }
+            const std::string path = partition_path(path_, id);
+            if (!if_found([&] { return files_.open(path, stop).size(); })) gone.push_back(id);
         }
-        return found;
+        return gone;
     }
 
     void remove(const std::vector<partition_id>& ids, const std::stop_token& stop) const {
@@ -63,8 +60,9 @@ public:
             write_file(files_, manifest_of(set), bytes_as_text(file), {.sync = true, .stop = stop});
         } catch (const error& failure) {
             // An earlier try may have written it and lost the answer.
-            if (failure.code() != errc::already_exists || read(manifest_of(set), stop) != ids)
+            if (failure.code() != errc::already_exists || read(manifest_of(set), stop) != ids) {
                 throw;
+            }
         }
     }
 
@@ -133,14 +131,10 @@ private:
 
     [[nodiscard]] std::optional<std::vector<partition_id>> read(const std::string& manifest,
                                                                 const std::stop_token& stop) const {
-        try {
-            const std::string file = read_file(files_, manifest, stop);
-            return decode<std::vector<partition_id>>(
-                unframe(data_set_format, text_as_bytes(file), manifest, checksum_));
-        } catch (const error& failure) {
-            if (failure.code() != errc::not_found) throw;
-            return std::nullopt;
-        }
+        const auto file = if_found([&] { return read_file(files_, manifest, stop); });
+        if (!file) return std::nullopt;
+        return decode<std::vector<partition_id>>(
+            unframe(data_set_format, text_as_bytes(*file), manifest, checksum_));
     }
 
     any_file_system files_;

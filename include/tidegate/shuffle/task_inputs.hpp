@@ -45,8 +45,9 @@ inline std::vector<partition_descriptor> inputs_of(const task_entry& task) {
                                                   std::to_string(edge->output));
             }
             const partition_record& record = producer->outputs[edge->output];
-            if (!record.is_live())
+            if (!record.is_live()) {
                 throw partition_error(record.descriptor.id, "it is held no more");
+            }
             inputs.push_back(record.descriptor);
         }
     }

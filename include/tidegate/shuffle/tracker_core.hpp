@@ -64,8 +64,9 @@ public:
 
     recovery fail(const task_attempt& attempt, const std::exception_ptr& failure) {
         partition_ledger::damage damage{options.rerun_at_once};
-        if (const auto id = lost_partition_of(failure))
+        if (const auto id = lost_partition_of(failure)) {
             lose(*id, release_cause::unreadable, damage);
+        }
         if (task_entry* failed = ledger.find(attempt)) damage.failed.push_back(failed);
         return recover(std::move(damage));
     }

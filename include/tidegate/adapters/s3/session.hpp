@@ -11,7 +11,6 @@
 #include <memory>
 #include <new>
 #include <optional>
-#include <random>
 #include <string>
 #include <utility>
 
@@ -24,6 +23,7 @@
 #include <tidegate/adapters/s3/settings.hpp>
 #include <tidegate/adapters/s3/signer.hpp>
 #include <tidegate/core/result.hpp>
+#include <tidegate/future/retry.hpp>
 
 namespace tidegate::detail::s3 {
 
@@ -71,6 +71,8 @@ public:
         place.asked = std::move(asked);
         place.owner = &owner;
         place.attempts = 0;
+        place.pauses.emplace(retry_options{.initial_delay = store_.options.initial_delay,
+                                           .max_delay = store_.options.max_delay});
         place.next_attempt = {};
         place.give_up = never;
         ++busy_;
@@ -121,6 +123,7 @@ private:
         std::optional<request> asked;
         shared_credentials keys;
         std::size_t attempts = 0;
+        std::optional<back_off> pauses;
         bool attached = false;
         clock::time_point next_attempt;
         clock::time_point give_up = never;
@@ -188,19 +191,11 @@ private:
             if (each.give_up != never && !outlasts_stop(each)) {
                 return release(each, stock_failure<errc::cancelled>());
             }
-            each.next_attempt = clock::now() + pause_after(each.attempts);
+            each.next_attempt = clock::now() + each.pauses->next();
             return;
         }
         if (asked.on_refusal && asked.on_refusal(answer)) return release(each, nullptr);
         raise_failure(asked, answer, each.attempts, *each.keys);
-    }
-
-    clock::duration pause_after(std::size_t attempts) {
-        const clock::duration most = store_.options.max_delay;
-        clock::duration pause = store_.options.initial_delay;
-        for (std::size_t i = 1; i < attempts && pause < most; ++i) pause *= 2;
-        const clock::rep full = std::min(pause, most).count();
-        return clock::duration(std::uniform_int_distribution<clock::rep>(full / 2, full)(jitter_));
     }
 
     [[nodiscard]] std::chrono::milliseconds longest_silence(const slot& each) const {
@@ -254,7 +249,6 @@ private:
 
     store& store_;
     signer signer_;
-    std::minstd_rand jitter_{std::random_device()()};
     std::unique_ptr<CURLM, freed_by<curl_multi_cleanup>> multi_{make_multi()};
     std::list<slot> slots_;
     std::size_t busy_ = 0;

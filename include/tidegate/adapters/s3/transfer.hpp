@@ -39,8 +39,7 @@ inline std::exception_ptr with_failed_undo(const std::exception_ptr& cause,
     const std::error_code code = error_code_of(cause);
     if (code.category() != error_category()) return cause;
     const auto text = [](const std::exception_ptr& failure) {
-        const std::string whole = describe(failure);
-        return whole.starts_with("tidegate: ") ? whole.substr(whole.find(' ') + 1) : whole;
+        return std::string(without_prefix(describe(failure)));
     };
     return make_failure(static_cast<errc>(code.value()),
                         text(cause) + "; a multipart upload may be left open: " + text(undoing));

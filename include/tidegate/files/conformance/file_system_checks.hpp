@@ -21,7 +21,7 @@ namespace tidegate::detail::conformance {
 inline any_file_writer start_file(scratch& place, const std::string& name,
                                   std::string_view contents, const write_options& options = {}) {
     any_file_writer writer = place.files.create(place.path(name), options);
-    const const_bytes piece = std::as_bytes(std::span(contents));
+    const const_bytes piece = text_as_bytes(contents);
     writer.write(std::span(&piece, 1));
     return writer;
 }
@@ -47,7 +47,7 @@ inline void files_keep_their_bytes(scratch& place) {
 
 inline void writes_append_every_piece(scratch& place) {
     const std::string contents = sample(9000);
-    const const_bytes bytes = std::as_bytes(std::span(contents));
+    const const_bytes bytes = text_as_bytes(contents);
     std::vector<const_bytes> pieces;  // more than one system call takes, and some of them empty
     for (std::size_t at = 0; at < 6000; at += pieces.back().size()) {
         pieces.push_back(bytes.subspan(at, pieces.size() % 4));
@@ -204,8 +204,9 @@ inline void listings_are_sorted_and_bounded(scratch& place) {
 inline void removal_takes_one_file(scratch& place) {
     place.put("file", "x");
     place.put("file2", "kept");
-    for (const char* name : {"file", "file", "no/such/parent"})
+    for (const char* name : {"file", "file", "no/such/parent"}) {
         place.files.remove(place.path(name));
+    }
     place.expect_absent("file");
     place.expect_only({{"file2", "kept"}});
     place.put("file", "again");

@@ -138,8 +138,9 @@ public:
             expect_file(name, contents);
             expect(others.erase(path(name)) == 1, "'" + name + "' is not listed");
         }
-        if (!others.empty())
+        if (!others.empty()) {
             expect(false, "'" + *others.begin() + "' is listed, and should not be");
+        }
     }
 
     /// After a write of `contents` to "folder", which held "folder/inner" and nothing else.
