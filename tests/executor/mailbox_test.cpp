@@ -264,6 +264,29 @@ TEST_CASE("a destroyed mailbox's executor does not reach the next mailbox", "[ma
     CHECK(successor.poll() == 0);
 }
 
+TEST_CASE("a new thread does not inherit the mailbox of one that has ended", "[mailbox]") {
+    // The second thread gets the first one's stack, and so its identity.
+    const auto orphan = test::on_other_thread([] { return std::make_unique<mailbox>(); });
+    test::on_other_thread([&] {
+        CHECK_FALSE(orphan->get_executor().running_in_this_thread());
+        CHECK(test::code_thrown_by([&] { orphan->poll(); }) == errc::wrong_thread);
+    });
+}
+
+TEST_CASE("a thread owns its mailbox while its thread_local objects are destroyed", "[mailbox]") {
+    struct last_poll {
+        std::unique_ptr<mailbox> main;
+        ~last_poll() { main->poll(); }
+    };
+    std::string log;
+    std::thread([&] {
+        static thread_local last_poll at_end;
+        at_end.main = std::make_unique<mailbox>();
+        at_end.main->get_executor().execute(write(log, 'a'));
+    }).join();
+    CHECK(log == "a");
+}
+
 TEST_CASE("mail that races with a close runs or is dropped, and is never kept", "[mailbox]") {
     const auto token = std::make_shared<int>();
     for (int round = 0; round < 200; ++round) {

@@ -28,7 +28,8 @@ concept state_owner = std::copy_constructible<O> && requires(const O& owner) {
     { owner.running_in_this_thread() } -> std::convertible_to<bool>;
 };
 
-/// The thread that constructed it.
+/// The thread that constructed it. Once that has ended, a new thread may pass for it, as with
+/// `std::thread::id`.
 class thread_owner {
 public:
     thread_owner() noexcept = default;

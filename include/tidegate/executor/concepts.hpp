@@ -14,7 +14,7 @@ template <class E>
 concept accepts_tasks = requires(E& place, task work) { place.execute(std::move(work)); };
 
 /// A cheap handle to a place where work runs. Copies refer to the same place, and any thread may
-/// use one. An executor that will not run a task destroys it.
+/// use one. Moving one must not throw. An executor that will not run a task destroys it.
 template <class E>
 concept executor = std::copy_constructible<E> && accepts_tasks<E>;
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <tidegate/core/error.hpp>
+#include <tidegate/core/thread_end.hpp>
 #include <tidegate/core/thread_owner.hpp>
 #include <tidegate/core/visibility.hpp>
 #include <tidegate/executor/inbox.hpp>
@@ -36,6 +37,8 @@ public:
 
     /// Starts a life on the calling thread. With no wait policy it is only ever run by hand.
     generation open(any_wait_policy spin, clock_source auto clock) {
+        static const thread_end at_end(&disown_all);
+        at_end.watch_this_thread();
         spin_ = std::move(spin);
         urgent_streak_ = idle_delay_ = clock_turns_ = 0;
         is_mailbox_.store(static_cast<bool>(spin_), std::memory_order_relaxed);
@@ -162,6 +165,14 @@ private:
     private:
         bool& running_;
     };
+
+    /// A mailbox may outlive its thread, and a new thread may get the same identity.
+    static void disown_all(void* /*unused*/) noexcept {
+        recycled<mail_loop>::for_each([](mail_loop& loop) {
+            thread_id ending = current_thread();
+            loop.owner_.compare_exchange_strong(ending, nullptr, std::memory_order_relaxed);
+        });
+    }
 
     [[gnu::noinline]] void post_slowly(generation handle, task_node* node, bool urgent) noexcept {
         if (!is_local(handle)) return inbox_.post(handle, node, urgent);

@@ -37,13 +37,21 @@ public:
     T* operator->() const noexcept { return &slot_->object; }
 
     /// Looks at every `T`, borrowed or not.
-    template <std::predicate<const T&> Predicate>
+    template <std::predicate<T&> Predicate>
     static bool any_of(Predicate predicate) {
         store& shared = the_store();
         const std::lock_guard lock(shared.mutex);
-        const slot* each = shared.all;
+        slot* each = shared.all;
         while (each != nullptr && !predicate(each->object)) each = each->older;
         return each != nullptr;
+    }
+
+    template <std::invocable<T&> Visit>
+    static void for_each(Visit visit) {
+        any_of([&](T& each) {
+            visit(each);
+            return false;
+        });
     }
 
 private:
