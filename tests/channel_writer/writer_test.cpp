@@ -7,6 +7,7 @@
 
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/inline_limit.hpp"
 #include "workshop.hpp"
 
 namespace {
@@ -209,6 +210,19 @@ TEST_CASE("a pending future delays only its own subtask, and keeps its place", "
     CHECK(w.later(a) == "out0:012345");
     CHECK(now(b) == "in0:" + large('b'));
     CHECK(w.a.status().queued_bytes == 0);
+}
+
+TEST_CASE("a ready future counts as arrived, even in deep inline work", "[writer]") {
+    workshop w;
+    saved a = w.a.start(1);
+    test::at_inline_limit([&] {
+        w.a.add_output(1, {}, make_ready_future(w.pool.lend_all({"0"})));
+        finish(w.a, 1);
+        w.a.close();
+    });
+    w.b.close();
+    w.c.close();
+    CHECK(w.later(a) == "out0:0");
 }
 
 TEST_CASE("a failed future is its subtask's failure, and its peers hear of it", "[writer]") {

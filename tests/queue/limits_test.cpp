@@ -8,6 +8,8 @@
 #include "queue/fixture.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/inline_limit.hpp"
+#include "support/threads.hpp"
 
 namespace queue_test {
 namespace {
@@ -169,6 +171,15 @@ TEST_CASE("a close right after a push does not give up a future that was ready",
     auto subtask = queue.join();
     subtask.push_when(tidegate::make_ready_future(numbered(1)), &or_negative);
     CHECK(f.log == "a1 a.");
+}
+
+TEST_CASE("a ready future is not given up when it is pushed from deep inline work", "[queue]") {
+    fixture f;
+    test::at_inline_limit([&] {
+        f.a.push_when(tidegate::make_ready_future(numbered(1)), &or_negative);
+        f.a.leave();
+        CHECK(test::on_other_thread([&] { return f.flush(); }) == "a1 a.");
+    });
 }
 
 TEST_CASE("cancel destroys each request once, from outside or inside a handler", "[queue]") {

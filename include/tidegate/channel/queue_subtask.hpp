@@ -10,7 +10,6 @@
 
 #include <tidegate/channel/queue_hub.hpp>
 #include <tidegate/channel/queue_scope.hpp>
-#include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/executor/waitable.hpp>
 
 namespace tidegate {
@@ -27,7 +26,7 @@ concept request_maker =
 /// consumer gets them in that order; only urgent requests overtake.
 ///
 /// Every push throws `errc::closed` once the subtask has left or the queue is closed. A push that
-/// throws or returns false has not moved from its arguments.
+/// is refused, for that reason or for room, has not moved from its arguments.
 ///
 /// Thread safety: any thread, several at once unless the policy says `producer_mode::one`.
 /// Lifetime: destruction leaves. It may outlive its queue.
@@ -188,7 +187,7 @@ private:
             const auto own = weak_lane.lock();
             if (shared && own && own->gate.unpark()) shared->announce(*own);
         };
-        (void)std::move(data).handle(inline_executor{}, std::move(arrive));
+        detail::receive_at_once(std::move(data), std::move(arrive));
     }
 
     [[gnu::noinline]] void overflow(bool (lane::*has_room)() const noexcept) const {

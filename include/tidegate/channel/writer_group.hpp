@@ -20,6 +20,7 @@
 #include <tidegate/channel/writer_lane.hpp>
 #include <tidegate/channel/writer_ledger.hpp>
 #include <tidegate/channel/writer_waker.hpp>
+#include <tidegate/executor/waitable.hpp>
 
 namespace tidegate::detail {
 
@@ -100,7 +101,7 @@ public:
             }
             arrival.set_value();
         };
-        (void)std::move(data).handle(inline_executor{}, std::move(arrive));
+        receive_at_once(std::move(data), std::move(arrive));
     }
 
     void finish(writer_member& own, checkpoint_id id, channel_side side) {

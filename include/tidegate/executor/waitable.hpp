@@ -20,6 +20,17 @@ concept waitable = requires(W pending, void (*receive)(result<typename W::value_
 
 namespace detail {
 
+/// Calls `receive` with the result. One that is ready is received before this returns, which
+/// `handle` alone does not promise deep in inline work.
+template <waitable W, std::invocable<result<typename W::value_type>> Receive>
+void receive_at_once(W pending, Receive receive) {
+    if (pending.is_ready()) {
+        receive(result<typename W::value_type>::of([&] { return std::move(pending).get(); }));
+    } else {
+        (void)std::move(pending).handle(inline_executor{}, std::move(receive));
+    }
+}
+
 /// Calls `wait`, which must not return before `signal` has been called. That happens on the
 /// completing thread, once the result has been stored for this one.
 template <waitable W, std::invocable Signal, std::invocable Wait>
