@@ -16,7 +16,8 @@ template <int Offset = 0>
     // The builtin emits this instruction only with -mprfchw.
     asm volatile("prefetchw %c1(%0)" : : "r"(address), "i"(Offset));
 #else
-    __builtin_prefetch(reinterpret_cast<const char*>(address) + Offset, 1);
+    address += static_cast<std::uintptr_t>(Offset);  // as a number, since it may be null
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 1);
 #endif
 }
 

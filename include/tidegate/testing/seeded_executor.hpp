@@ -55,7 +55,7 @@ namespace detail {
 class seeded_queue {
 public:
     seeded_queue(std::string label, const manual_clock& clock)
-        : name(std::move(label)), mail_(clock) {}
+        : name(std::move(label)), mail_(unwatched_clock{clock}) {}
 
     seeded_queue(const seeded_queue&) = delete;
     seeded_queue& operator=(const seeded_queue&) = delete;
@@ -93,6 +93,12 @@ public:
     std::uint64_t speed = 1;  // its share of the turns
 
 private:
+    /// Nothing sleeps here, and the clock would keep a listener for each queue there ever was.
+    struct unwatched_clock {
+        manual_clock clock;
+        [[nodiscard]] time_point now() const noexcept { return clock.now(); }
+    };
+
     struct timed_mail : manual_executor {
         using manual_executor::manual_executor;
         [[nodiscard]] std::optional<time_point> earliest_deadline() const {
