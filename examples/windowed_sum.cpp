@@ -100,8 +100,8 @@ struct job_policy : tidegate::default_runner_policy {
 
     /// Ends the wait for a quiet input when the job has failed.
     struct observer : tidegate::no_epoch_observer {
-        void on_failed(tidegate::epoch_id, const std::exception_ptr&) noexcept {
-            stop.request_stop();
+        void on_failed(tidegate::epoch_id, const std::exception_ptr&) const noexcept {
+            std::stop_source(stop).request_stop();
         }
 
         std::stop_source stop;
