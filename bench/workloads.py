@@ -46,6 +46,7 @@ WORKLOADS = [
     Workload("Q1/5", "boost", 0),
     Workload("Q1/5/small", "folly", 0),
     Workload("C1/64", "flink", 25, channel_state_in_flink(64)),
+    Workload("C1/64", "writev", 0),
     Workload("C1/32768", "flink", 1.3, channel_state_in_flink(32768)),
     Workload("C1/32768", "writev", 0.8),
     Workload("R1", "blocking", 20),
@@ -67,6 +68,7 @@ WORKLOADS = [
 PROBES = {
     "floor/atomic": {"mean": "an uncontended atomic exchange"},
     "floor/hand_over": {"mean": "a store, an exchange and a load of one word"},
+    "floor/counts": {"mean": "one count in memory down and another up"},
     "floor/near": {"mean": "a random read in 1 MiB"},
     "floor/far": {"mean": "a random read in 10 MiB"},
     "floor/malloc": {"mean": "malloc and free"},

@@ -47,6 +47,19 @@ void hand_over_a_word(benchmark::State& state) {
     });
 }
 
+/// The least that an epoch's accounting takes: one count in memory goes down and another up.
+void turn_over_counts(benchmark::State& state) {
+    measure(state, steps_per_round, [] {
+        int closed = steps_per_round;
+        int open = 0;
+        for (int i = 0; i < steps_per_round; ++i) {
+            keep(--closed);
+            keep(++open);
+        }
+        check(closed == 0 && open == steps_per_round);
+    });
+}
+
 /// Each read gives the address of the next, in one random cycle through `bytes` of memory.
 void chase_pointers(benchmark::State& state, std::size_t bytes) {
     struct alignas(64) line {
@@ -151,6 +164,7 @@ void idle_pool(benchmark::State& state) {
 
 BENCHMARK(exchange_uncontended)->Name("floor/atomic")->UseRealTime();
 BENCHMARK(hand_over_a_word)->Name("floor/hand_over")->UseRealTime();
+BENCHMARK(turn_over_counts)->Name("floor/counts")->UseRealTime();
 BENCHMARK_CAPTURE(chase_pointers, near, 1U << 20U)->Name("floor/near")->UseRealTime();
 BENCHMARK_CAPTURE(chase_pointers, far, 10U << 20U)->Name("floor/far")->UseRealTime();
 BENCHMARK(allocate_and_free)->Name("floor/malloc")->UseRealTime();
