@@ -48,7 +48,7 @@ foreach(example IN LISTS examples)
     target_precompile_headers(${example} REUSE_FROM example_headers)
 endforeach()
 if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
-    set_target_properties(example_support PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+    set_target_properties(${examples} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 endif()
 
 # The checks that only run a compiler would spend most of their time on the same headers. With the

@@ -92,7 +92,7 @@ void blocking(benchmark::State& state) {
     const auto call = [&](const char* format, auto... arguments) {
         auto* reply = static_cast<redisReply*>(redisCommand(link.get(), format, arguments...));
         check(reply != nullptr && reply->type != REDIS_REPLY_ERROR, "Redis failed");
-        const count number = reply->type == REDIS_REPLY_STRING ? std::atoll(reply->str) : 0;
+        const count number = reply->type == REDIS_REPLY_STRING ? std::stoll(reply->str) : 0;
         freeReplyObject(reply);
         return number;
     };

@@ -1,7 +1,4 @@
 # Every cpp block of the README and the docs is a whole program, which must compile and exit 0.
-if(TIDEGATE_SANITIZE)
-    return()
-endif()
 
 tidegate_precompile(snippet_headers ${check_headers})
 target_compile_options(snippet_headers PRIVATE -O0 -UNDEBUG)

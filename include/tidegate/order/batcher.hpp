@@ -103,7 +103,7 @@ private:
         }
     }
 
-    static const batcher_options& checked(const batcher_options& options) {
+    static batcher_options checked(batcher_options options) {
         detail::require_positive(options.max_batch, "batcher: max_batch");
         detail::require_positive(options.max_batches_in_flight, "batcher: max_batches_in_flight");
         detail::require_positive(options.max_queued, "batcher: max_queued");

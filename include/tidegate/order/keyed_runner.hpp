@@ -245,7 +245,7 @@ public:
     }
 
 private:
-    static const runner_options& checked(const runner_options& options) {
+    static runner_options checked(runner_options options) {
         detail::require_positive(options.max_in_flight, "keyed_runner: max_in_flight");
         detail::require_positive(options.max_per_key, "keyed_runner: max_per_key");
         detail::require_positive(options.max_pending_epochs, "keyed_runner: max_pending_epochs");

@@ -178,7 +178,7 @@ private:
 
     template <std::derived_from<detail::entry_scan> Scan,
               class Report = decltype(std::declval<Scan&>().report())>
-    future<Report> scan(std::shared_ptr<Scan> job) try {
+    future<Report> scan(const std::shared_ptr<Scan>& job) try {
         check_open();
         if (status().epochs.pending >= files_->options().max_scans) {
             detail::raise(
