@@ -46,7 +46,6 @@ WORKLOADS = [
     Workload("Q1/5", "boost", 0),
     Workload("Q1/5/small", "folly", 0),
     Workload("C1/64", "flink", 25, channel_state_in_flink(64)),
-    Workload("C1/64", "writev", 0),
     Workload("C1/32768", "flink", 1.3, channel_state_in_flink(32768)),
     Workload("C1/32768", "writev", 0.8),
     Workload("R1", "blocking", 20),
