@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -113,11 +114,13 @@ public:
         pump();
     }
 
-    future<void> ready(std::optional<Key> key) { return wait(awaited_state::room, std::move(key)); }
-    future<void> drain() { return wait(awaited_state::drain, std::nullopt); }
+    future<void> ready(std::optional<Key> key) {
+        return wait(awaited_state::room, key ? std::addressof(*key) : nullptr);
+    }
+    future<void> drain() { return wait(awaited_state::drain, nullptr); }
 
     /// Settles when an epoch has finished, the runner has stopped, or its executor is gone.
-    future<void> epoch_room() { return wait(awaited_state::epoch_room, std::nullopt); }
+    future<void> epoch_room() { return wait(awaited_state::epoch_room, nullptr); }
 
     void close() {
         closed_ = true;
@@ -319,8 +322,8 @@ private:
                (epochs_.pending() != 0 && !last_action_started);
     }
 
-    future<void> wait(awaited_state what, std::optional<Key> key) {
-        future<void> settled = waiters_.add(what, std::move(key), promises_);
+    future<void> wait(awaited_state what, Key* key) {
+        future<void> settled = waiters_.add(what, key, promises_);
         pump();
         // If the executor is closed, this is dropped and fails the wait.
         if (!settled.is_ready()) come_back_later();

@@ -45,7 +45,8 @@ public:
 
     [[nodiscard]] bool empty() const noexcept { return count_ == 0; }
 
-    future<void> add(awaited_state what, std::optional<Key> key, pledges& promises) {
+    /// Moves from `key`, if there is one. At -O3, g++ 12 warns falsely of moving an empty optional.
+    future<void> add(awaited_state what, Key* key, pledges& promises) {
         auto added = std::make_unique<waiter>();
         if (key) added->key.emplace(std::move(*key));
         future<void> settled = promises.make(added->receipt);
