@@ -156,7 +156,9 @@ std::vector<stored_states> save(const arguments& given, const traffic& data) {
                                             {.subtasks_per_file = given.per_file}};
     // Declared first: if a thread cannot start, the others end once the unused writers have left.
     std::vector<std::future<stored_states>> threads;
+    threads.reserve(given.subtasks);
     std::vector<tidegate::channel_state_writer> writers;
+    writers.reserve(given.subtasks);
     // A group takes nobody in after its first checkpoint has started, so all of them join first.
     for (std::size_t i = 0; i < given.subtasks; ++i) {
         writers.push_back(factory.join("subtask " + std::to_string(i)));

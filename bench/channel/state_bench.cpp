@@ -80,6 +80,7 @@ void save_with_tidegate(benchmark::State& state, std::size_t size, std::size_t c
         tidegate::channel_state_factory factory{
             io.get_executor(), tidegate::local_file_system{}, work.folder.path(), {.sync = true}};
         std::vector<tidegate::channel_state_writer> writers;
+        writers.reserve(subtasks);
         for (std::size_t i = 0; i < subtasks; ++i) writers.push_back(factory.join("subtask"));
         std::array<std::jthread, subtasks> threads;
         for (std::size_t i = 0; i < subtasks; ++i) {

@@ -48,6 +48,7 @@ public:
 
     std::vector<std::optional<count>> read_all() {
         std::vector<tidegate::future<std::optional<count>>> reads;
+        reads.reserve(key_count);
         for (key each = 0; each < key_count; ++each) reads.push_back(counts_.read(each));
         return main_.run_until(tidegate::when_all(std::move(reads)));
     }

@@ -28,6 +28,7 @@ struct job_launcher {
     /// Restores the back ends to checkpoint `id`, and then sets the stream going.
     lazy<void> start(checkpoint_id id, restored_work work, snapshot_location where) const {
         std::vector<any_state_backend> backends;
+        backends.reserve(options.subtasks);
         for (std::size_t index = 0; index < options.subtasks; ++index) {
             backends.push_back(environment.make_backend ? environment.make_backend()
                                                         : memory_backend(environment.io));

@@ -110,6 +110,7 @@ public:
         throw_first_cause(state);
         throw_first_cause(channel);
         std::vector<subtask_snapshot> saved;
+        saved.reserve(pending.size());
         for (std::size_t index = 0; index < pending.size(); ++index) {
             saved.push_back({std::move(state[index]).value(), std::move(pending[index].timers),
                              std::move(channel[index]).value()});

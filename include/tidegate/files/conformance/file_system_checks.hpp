@@ -133,10 +133,12 @@ inline void one_racing_writer_wins(scratch& place) {
     tree winners;
     for (const char* name : {"a/file", "b/file", "c/file", "d/file"}) {
         const std::string path = place.path(name);
+        constexpr std::size_t racer_count = 4;
         std::vector<std::future<std::exception_ptr>> racers;
+        racers.reserve(racer_count);
         std::promise<void> start;  // destroyed first, so that an exception releases the racers
         const std::shared_future<void> started = start.get_future();
-        for (std::size_t i = 0; i < 4; ++i) {
+        for (std::size_t i = 0; i < racer_count; ++i) {
             racers.push_back(
                 std::async(std::launch::async, [files = place.files, path, started, i] {
                     started.wait();
