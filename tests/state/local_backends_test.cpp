@@ -1,12 +1,17 @@
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <set>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
+
+#include <rocksdb/listener.h>
 
 #include <tidegate/adapters/rocksdb.hpp>
 #include <tidegate/executor.hpp>
@@ -18,10 +23,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A read holds its tables by atomics that ThreadSanitizer cannot see in Debian's RocksDB, so a
+// compaction that then frees them looks like a race. There, only a test that waits for one has one.
+void compact_unless_thread_sanitized(rocksdb::Options& settings) {
+    settings.disable_auto_compactions = std::string_view(TIDEGATE_SANITIZE) == "thread";
+}
+
+struct compaction_watch : rocksdb::EventListener {
+    void OnCompactionCompleted(rocksdb::DB* /*db*/,
+                               const rocksdb::CompactionJobInfo& /*job*/) override {
+        done = true;
+        done.notify_one();
+    }
+
+    std::atomic<bool> done = false;
+};
+
 struct disk_rig {
-    [[nodiscard]] state_backend_factory rocksdb(std::uint64_t inline_below = 0) const {
-        return [=, parent = disk.root](const any_executor& io, const std::string& /*job*/) {
-            return rocksdb_backend(io, {.directory = parent, .inline_below = inline_below});
+    [[nodiscard]] state_backend_factory rocksdb(
+        std::uint64_t inline_below = 0,
+        decltype(rocksdb_options::tune) tune = compact_unless_thread_sanitized) const {
+        const rocksdb_options options{disk.root, std::move(tune), inline_below};
+        return [options](const any_executor& io, const std::string& /*job*/) {
+            return rocksdb_backend(io, options);
         };
     }
 
@@ -38,6 +62,12 @@ struct disk_rig {
 
 any_state_backend in_memory_with_files(const any_executor& io, const std::string& /*job*/) {
     return memory_backend(io, {.inline_below = 0});
+}
+
+std::set<std::string> tables_of(const job_rig& job) {
+    std::set<std::string> paths = job.named_files();
+    std::erase_if(paths, [](const std::string& path) { return !path.ends_with(".sst"); });
+    return paths;
 }
 
 TEST_CASE_METHOD(disk_rig, "the memory back end conforms", "[memory]") {
@@ -130,22 +160,39 @@ TEST_CASE_METHOD(disk_rig, "calls to a closed executor fail", "[state]") {
 
 TEST_CASE_METHOD(disk_rig, "RocksDB uploads a table once, also across a restart", "[rocksdb]") {
     job_rig job(rocksdb());
-    const auto tables = [&] {
-        std::set<std::string> paths = job.named_files();
-        std::erase_if(paths, [](const std::string& path) { return !path.ends_with(".sst"); });
-        return paths;
-    };
     job.change(1);
     job.checkpoint(1);
-    const std::string first = *tables().begin();
+    const std::string first = *tables_of(job).begin();
     job.change(2);
     job.checkpoint(2);
     job.resume(2, 1);
     job.change(3);
     job.checkpoint(3);
-    CHECK(tables().size() == 3);
-    CHECK(tables().contains(first));
+    CHECK(tables_of(job).size() == 3);
+    CHECK(tables_of(job).contains(first));
     job.resume(3, 1);
+    CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(disk_rig, "a compaction's table replaces its inputs in the store", "[rocksdb]") {
+    const auto watch = std::make_shared<compaction_watch>();
+    job_rig job(rocksdb(0, [&](rocksdb::Options& settings) {
+        settings.level0_file_num_compaction_trigger = 2;
+        settings.listeners.push_back(watch);
+    }));
+    job.change(1);
+    job.checkpoint(1);
+    const std::string input = *tables_of(job).begin();
+    job.change(2);
+    job.checkpoint(2);
+    watch->done.wait(false);
+
+    job.checkpoint(3);
+    job.checkpoint(4);
+    CHECK(tables_of(job).size() == 1);
+    CHECK_FALSE(tables_of(job).contains(input));
+    CHECK_NOTHROW(job.verify());
+    job.resume(4, 1);
     CHECK_NOTHROW(job.verify());
 }
 
