@@ -181,8 +181,9 @@ private:
 template <class Policy = default_future_policy, class Executor, std::move_constructible F>
 auto async(Executor&& place, F callable) {
     static_assert(detail::check_future_arguments<void, Policy>());
-    if constexpr (detail::check_executor<std::decay_t<Executor>>()) {
-        static_assert(std::invocable<F>, "tidegate::async: the callable must take no arguments.");
+    static_assert(std::invocable<F>, "tidegate::async: the callable must take no arguments.");
+    // g++ goes on after a failed assertion, and would recurse below until its limit.
+    if constexpr (detail::check_executor<std::decay_t<Executor>>() && std::invocable<F>) {
         using value = detail::unwrapped_t<std::invoke_result_t<F>>;
         std::decay_t<Executor> target(std::forward<Executor>(place));
         if constexpr (detail::any_lazy<std::invoke_result_t<F>>) {
