@@ -92,7 +92,8 @@ lazy<void> enrich(strand home, price_client& prices, job asked) {
         [&](const priced_order& priced) { output.add(priced); },
         {.order = asked.output_order,
          .capacity = asked.capacity,
-         .retry = {.max_attempts = 10, .initial_delay = 5ms, .attempt_timeout = 100ms},
+         // Enough for the pauses to grow to seconds, so that an overloaded service can catch up.
+         .retry = {.max_attempts = 30, .initial_delay = 5ms, .attempt_timeout = 100ms},
          .key_of = &order::customer}};
 
     for (std::uint64_t number = 0; number < asked.records; ++number) {
