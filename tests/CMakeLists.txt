@@ -20,57 +20,25 @@ else()
     set(catch_main catch_main)
 endif()
 
-# What every Catch2 program shares: main(), the include root and one precompiled header.
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-add_library(test_support STATIC "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
-target_include_directories(test_support PUBLIC .)
-target_compile_definitions(test_support PUBLIC TIDEGATE_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC tidegate_dev ${catch_main})
-target_compile_options(test_support PUBLIC ${TIDEGATE_TEST_FLAGS})
-set(standard_headers <algorithm> <atomic> <chrono> <condition_variable> <coroutine> <deque>
-    <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <random> <sstream>
-    <ranges> <set> <span> <stop_token> <thread> <unordered_map> <variant>)
-set(common_headers ${standard_headers} <tidegate/files.hpp> <tidegate/future.hpp>)
-target_precompile_headers(test_support PRIVATE support/catch.hpp ${common_headers})
+include(precompiled.cmake)
 
-# tidegate_precompile(NAME HEADER...): the target NAME, whose precompiled header others can reuse.
-# The lint uses none, and so finds a missing #include.
-function(tidegate_precompile name)
-    add_library(${name} OBJECT "${PROJECT_BINARY_DIR}/tests/empty.cpp")
-    target_link_libraries(${name} PRIVATE tidegate_dev)
-    target_precompile_headers(${name} PRIVATE ${ARGN})
-endfunction()
+# What every Catch2 program shares: main(), the include root and one precompiled header.
+add_library(test_support INTERFACE)
+target_include_directories(test_support INTERFACE .)
+target_compile_definitions(test_support INTERFACE TIDEGATE_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(test_support INTERFACE tidegate_dev ${catch_main})
+target_compile_options(test_support INTERFACE ${TIDEGATE_TEST_FLAGS})
+tidegate_precompile(test_headers support/catch.hpp ${common_headers})
+target_link_libraries(test_headers PRIVATE test_support)
 
 # The examples are built here to be tested, so they are built the cheap way too.
 tidegate_precompile(example_headers ${common_headers})
 get_directory_property(examples DIRECTORY ../examples BUILDSYSTEM_TARGETS)
 foreach(example IN LISTS examples)
-    target_precompile_headers(${example} REUSE_FROM example_headers)
+    tidegate_reuse_headers(${example} example_headers)
 endforeach()
 if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
     set_target_properties(${examples} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
-endif()
-
-# The checks that only run a compiler would spend most of their time on the same headers. With the
-# flags in precompiled_GCC or precompiled_CLANG, those come precompiled.
-set(check_headers ${standard_headers})
-if(NOT TIDEGATE_CHECK_INCLUDES)
-    set(check_headers ${common_headers} <tidegate/order.hpp>)
-endif()
-file(GLOB_RECURSE library_headers "${PROJECT_SOURCE_DIR}/include/*.hpp")
-if(NOT TIDEGATE_SANITIZE AND NOT ("headers" IN_LIST TIDEGATE_SKIP_TESTS AND
-        "misuse" IN_LIST TIDEGATE_SKIP_TESTS))
-    set(precompile_CLANG -fpch-instantiate-templates)
-    list(JOIN check_headers "\n#include " includes)
-    foreach(compiler GCC CLANG)
-        set(header "${CMAKE_CURRENT_BINARY_DIR}/precompiled_${compiler}.hpp")
-        file(CONFIGURE OUTPUT "${header}" CONTENT "#include ${includes}\n")
-        add_custom_command(OUTPUT "${header}.gch" DEPENDS "${header}" ${library_headers} VERBATIM
-            COMMAND "${TIDEGATE_${compiler}}" -std=c++20 ${precompile_${compiler}}
-                "-I${PROJECT_SOURCE_DIR}/include" -x c++-header "${header}" -o "${header}.gch")
-        add_custom_target(precompiled_${compiler} ALL DEPENDS "${header}.gch")
-        set(precompiled_${compiler} "-include${header}")
-    endforeach()
 endif()
 
 # tidegate_add_check(NAME COMMAND...): a test that passes if COMMAND exits 0 in good time.
@@ -99,7 +67,7 @@ endfunction()
 function(tidegate_add_test_program name)
     add_executable(${name}_tests ${ARGN})
     target_link_libraries(${name}_tests PRIVATE test_support)
-    target_precompile_headers(${name}_tests REUSE_FROM test_support)
+    tidegate_reuse_headers(${name}_tests test_headers)
     if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)  # tools need a command for each file
         set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
     endif()

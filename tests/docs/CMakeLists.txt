@@ -14,7 +14,7 @@ function(add_snippet page number line code)
         target_link_libraries(${target} PRIVATE tidegate::${CMAKE_MATCH_1})
     endif()
     target_compile_options(${target} PRIVATE -O0 -UNDEBUG)
-    target_precompile_headers(${target} REUSE_FROM snippet_headers)
+    tidegate_reuse_headers(${target} snippet_headers)
     tidegate_add_check("docs/${page}:${line}" ${target})
 endfunction()
 
