@@ -25,7 +25,6 @@ foreach(name copy_files shuffle_job)
 endforeach()
 if(TARGET exactly_once)
     script_for(exactly_once)
-    tidegate_add_minio_check(examples/exactly_once
-        "${PROJECT_SOURCE_DIR}/.scripts/with_redis" ${command}
-        "--sanitize=${TIDEGATE_SANITIZE}")
+    tidegate_add_minio_check(examples/exactly_once env "TIDEGATE_SANITIZE=${TIDEGATE_SANITIZE}"
+        "${PROJECT_SOURCE_DIR}/.scripts/with_redis" ${command})
 endif()

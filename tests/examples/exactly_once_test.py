@@ -1,7 +1,7 @@
 """Kills exactly_once with SIGKILL, starts it again, and holds its output against the reference.
 
-Usage: exactly_once_test.py EXACTLY_ONCE --sanitize=[KINDS] [unittest arguments]
-It runs under with_minio and with_redis.
+Usage: exactly_once_test.py EXACTLY_ONCE [unittest arguments]
+It runs under with_minio and with_redis. TIDEGATE_SANITIZE names the program's sanitizers, if any.
 """
 import os
 import random
@@ -19,7 +19,7 @@ from sensor_streams import COLUMNS, HOURLY, REFERENCE, stream
 
 PROGRAM = sys.argv.pop(1)
 # Debian's RocksDB is not instrumented, so ThreadSanitizer cannot see how its threads synchronise.
-WITH_ROCKSDB = sys.argv.pop(1) != "--sanitize=thread"
+WITH_ROCKSDB = os.environ.get("TIDEGATE_SANITIZE") != "thread"
 DEADLINE_SECONDS = 120  # reached only by a program that hangs
 DATA = stream(seed=7, rows=3000)
 # So slow that a run is always caught at work.
