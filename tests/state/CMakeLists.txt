@@ -5,7 +5,6 @@ target_link_libraries(state_tests PRIVATE tidegate::redis)
 if(NOT TIDEGATE_OTHER_STDLIB)
     target_sources(state_tests PRIVATE local_backends_test.cpp)
     target_link_libraries(state_tests PRIVATE tidegate::rocksdb)
-    target_compile_definitions(state_tests PRIVATE TIDEGATE_SANITIZE="${TIDEGATE_SANITIZE}")
 endif()
 tidegate_add_check(state
     "${PROJECT_SOURCE_DIR}/.scripts/with_redis" $<TARGET_FILE:state_tests> --durations yes)

@@ -6,7 +6,6 @@
 #include <set>
 #include <stop_token>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -17,6 +16,7 @@
 #include <tidegate/executor.hpp>
 
 #include "state/rig.hpp"
+#include "support/threads.hpp"
 
 namespace state_test {
 namespace {
@@ -25,8 +25,10 @@ namespace fs = std::filesystem;
 
 // A read holds its tables by atomics that ThreadSanitizer cannot see in Debian's RocksDB, so a
 // compaction that then frees them looks like a race. There, only a test that waits for one has one.
-void compact_unless_thread_sanitized(rocksdb::Options& settings) {
-    settings.disable_auto_compactions = std::string_view(TIDEGATE_SANITIZE) == "thread";
+void compact_unless_thread_sanitized([[maybe_unused]] rocksdb::Options& settings) {
+#ifdef TIDEGATE_TEST_THREAD_SANITIZED
+    settings.disable_auto_compactions = true;
+#endif
 }
 
 struct compaction_watch : rocksdb::EventListener {

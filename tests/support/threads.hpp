@@ -10,12 +10,17 @@
 
 #include <pthread.h>
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define TIDEGATE_TEST_SANITIZED
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define TIDEGATE_TEST_SANITIZED
+#ifdef __has_feature
+#define TIDEGATE_TEST_HAS(feature) __has_feature(feature)
+#else
+#define TIDEGATE_TEST_HAS(feature) 0
 #endif
+
+#if defined(__SANITIZE_THREAD__) || TIDEGATE_TEST_HAS(thread_sanitizer)
+#define TIDEGATE_TEST_SANITIZED
+#define TIDEGATE_TEST_THREAD_SANITIZED
+#elif defined(__SANITIZE_ADDRESS__) || TIDEGATE_TEST_HAS(address_sanitizer)
+#define TIDEGATE_TEST_SANITIZED
 #endif
 
 namespace test {
