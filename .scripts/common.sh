@@ -59,6 +59,7 @@ has_package() {
     libcurl4-openssl-dev) has_header curl/curl.h ;;
     libfmt-dev) has_header fmt/core.h ;;
     libhiredis-dev) has_header hiredis/hiredis.h ;;
+    libhowardhinnant-date-dev) has_header date/date.h ;;
     libicu-dev) has_header unicode/ucnv.h ;;
     libinih-dev) has_header ini.h ;;
     libpugixml-dev) has_header pugixml.hpp ;;
@@ -106,6 +107,8 @@ mapfile -t example_packages < <(grep -o '^[a-z0-9][^[:space:]]*' "$root/examples
 # shellcheck disable=SC2034  # likewise
 test_packages=("${example_packages[@]}" catch2 clang-16 git libcpp-httplib-dev lld-16 pkg-config
     python3 redis-server relacy-dev)
+# shellcheck disable=SC2034  # likewise
+sanitizer_packages=(libclang-rt-16-dev llvm-16)
 # shellcheck disable=SC2034  # likewise
 bench_packages=(libbenchmark-dev libboost-dev libconcurrentqueue-dev libhiredis-dev libxxhash-dev)
 

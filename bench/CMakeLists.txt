@@ -21,6 +21,11 @@ target_link_libraries(tidegate_allocations PRIVATE bench_workloads)
 add_executable(copy_file_peer files/copy_file_peer.cpp)
 target_link_libraries(copy_file_peer PRIVATE tidegate_dev)
 
+add_executable(nexmark_floor nexmark/floor.cpp)
+target_include_directories(nexmark_floor PRIVATE .)
+target_compile_features(nexmark_floor PRIVATE cxx_std_20)
+target_compile_options(nexmark_floor PRIVATE ${tidegate_warnings})
+
 # A program apart, because linking jemalloc replaces the allocator of the whole process.
 if(TIDEGATE_FOLLY_PREFIX)
     file(GLOB sources CONFIGURE_DEPENDS */*_folly.cpp)

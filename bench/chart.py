@@ -8,6 +8,7 @@ import math
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import matplotlib
@@ -18,8 +19,18 @@ OUTPUT = Path(__file__).resolve().parents[1] / "docs/speed-ups.svg"
 
 # These compare tidegate with itself.
 LEFT_OUT = {"P1", "X1", "X2", "X2/20ms"}
+# The floor is a bound, and not a choice: it has no checkpoints.
+PEERS_LEFT_OUT = {"floor"}
 
 LABELS = {
+    "N/sum": "A windowed sum",
+    "N/q3": "q3, a join",
+    "N/q4": "q4, winning bids",
+    "N/q5": "q5, sliding windows",
+    "N/q7": "q7, highest bids",
+    "N/q8": "q8, a window join",
+    "N/q11": "q11, sessions",
+    "N/wait": "A flow on a 1 ms service",
     "F1": "A promise and its future",
     "F2": "A continuation, inline",
     "F3": "A continuation, queued",
@@ -51,10 +62,11 @@ LABELS = {
     "U2": "Upload large files",
 }
 
-# A peer that is not named here goes under OTHERS.
-HEADINGS = {"folly": "Against folly", "flink": "Against Flink", "s5cmd": "Against s5cmd"}
+# A peer that is not named here goes under OTHERS, and the queries under FLOWS.
+HEADINGS = {"folly": "Against folly", "flink": "Against Flink's parts", "s5cmd": "Against s5cmd"}
+FLOWS = "Whole jobs against Flink"
 OTHERS = "Against others"
-COLUMNS = ((HEADINGS["folly"], HEADINGS["flink"]), (HEADINGS["s5cmd"], OTHERS))
+COLUMNS = ((FLOWS, HEADINGS["flink"], OTHERS), (HEADINGS["folly"], HEADINGS["s5cmd"]))
 CAPTION = "The peer's time over tidegate's, on a log scale. Below 1×, tidegate is slower."
 
 # Middle tones, which can be read on a white page and on a black one.
@@ -79,6 +91,10 @@ class Bar(NamedTuple):
     speed_up: float
 
 
+def heading_of(workload: str, peer: str) -> str:
+    return FLOWS if workload.startswith("N/") and peer == "flink" else HEADINGS.get(peer, OTHERS)
+
+
 def read_bars(lines: Iterable[str]) -> list[Bar]:
     bars = []
     for number, line in enumerate(lines, 1):
@@ -90,9 +106,11 @@ def read_bars(lines: Iterable[str]) -> list[Bar]:
                 raise ValueError
         except ValueError:
             sys.exit(f"chart.py: line {number} is not a workload, a peer and a ratio above 0")
-        if workload not in LEFT_OUT:
+        if workload not in LEFT_OUT and peer not in PEERS_LEFT_OUT:
             label = LABELS.get(workload, workload) + ("" if peer in HEADINGS else f" ({peer})")
-            bars.append(Bar(HEADINGS.get(peer, OTHERS), label, speed_up))
+            bars.append(Bar(heading_of(workload, peer), label, speed_up))
+    if len(flows := [bar.speed_up for bar in bars if bar.heading == FLOWS]) > 1:
+        bars.append(Bar(FLOWS, "Their geometric mean", geometric_mean(flows)))
     return bars
 
 

@@ -10,20 +10,51 @@ class Copy(NamedTuple):
     cpu_time: bool = False
 
 
+class Query(NamedTuple):
+    name: str
+    target: float  # the speed-up over Flink
+    most_mib: int = 100  # the target for tidegate's peak memory
+
+
 class Workload(NamedTuple):
     id: str
-    peer: str
+    peer: str  # empty if tidegate is measured alone
     target: float  # the speed-up that tidegate aims at; 0 if it is only reported
     java: tuple[str, ...] = ()  # for Flink: the ways to run it, of which the fastest counts
     compiles: str = ""  # a folder of with_SUBJECT.cpp, whose compilation is what is timed
     copies: Copy | None = None
+    query: Query | None = None
+    rounds: int = 7  # fewer where a round takes seconds
 
 
 def channel_state_in_flink(size: int) -> tuple[str, ...]:
     return tuple(f"ChannelStateBench {size} {memory}" for memory in ("heap", "offheap"))
 
 
+def copying(name: str, peer: str, target: float, copy: Copy) -> Workload:
+    return Workload(name, peer, target, copies=copy, rounds=3 if target else 1)
+
+
+def keyed_state_in_flink(thread: str) -> tuple[str, ...]:
+    return tuple(f"KeyedBench {thread} {way}" for way in ("direct", "syncpoint"))
+
+
+QUERIES = [
+    Query("sum", 5),
+    Query("q3", 2, most_mib=300),
+    Query("q4", 4),
+    Query("q5", 12),
+    Query("q7", 6),
+    Query("q8", 2),
+    Query("q11", 12),
+]
+MEAN_TARGET = 10  # for the geometric mean of the queries' speed-ups over Flink
+
 WORKLOADS = [
+    *(Workload(f"N/{each.name}", "flink", each.target, query=each, rounds=1) for each in QUERIES),
+    *(Workload(f"N/{each.name}", "floor", 0, query=each, rounds=3) for each in QUERIES),
+    Workload("N/wait", "blocking", 500, rounds=5),
+    Workload("N/warm", "", 0),
     Workload("F1", "folly", 8),
     Workload("F2", "folly", 18),
     Workload("F3", "folly", 13),
@@ -32,10 +63,10 @@ WORKLOADS = [
     Workload("F5", "folly", 7),
     Workload("F6", "folly", 2),
     Workload("F7", "folly", 5),
-    Workload("B1", "folly", 4, compiles="future/one_hop"),
+    Workload("B1", "folly", 4, compiles="future/one_hop", rounds=3),
     Workload("E1", "flink", 1.5, ("EpochBench",)),
-    Workload("E2/same", "flink", 8, ("KeyedBench same direct", "KeyedBench same syncpoint")),
-    Workload("E2/other", "flink", 12, ("KeyedBench other direct", "KeyedBench other syncpoint")),
+    Workload("E2/same", "flink", 8, keyed_state_in_flink("same"), rounds=3),
+    Workload("E2/other", "flink", 12, keyed_state_in_flink("other"), rounds=3),
     Workload("L1", "blocking", 500),
     Workload("L2", "blocking", 20),
     Workload("Q1/1", "folly", 0),
@@ -45,23 +76,51 @@ WORKLOADS = [
     Workload("Q1/5", "moodycamel", 0),
     Workload("Q1/5", "boost", 0),
     Workload("Q1/5/small", "folly", 0),
-    Workload("C1/64", "flink", 25, channel_state_in_flink(64)),
+    Workload("C1/64", "flink", 25, channel_state_in_flink(64), rounds=3),
     Workload("C1/32768", "flink", 1.3, channel_state_in_flink(32768)),
     Workload("C1/32768", "writev", 0.8),
     Workload("R1", "blocking", 20),
     Workload("P1", "small", 0.1),
-    Workload("X1", "no checkpoints", 0.9),
-    Workload("X2", "aligned", 10),
-    Workload("X2/20ms", "aligned", 0),
-    Workload("S1", "s5cmd", 4, copies=Copy(("small",), "down")),
-    Workload("S1/cpu", "s5cmd", 5, copies=Copy(("small",), "down", cpu_time=True)),
-    Workload("S1/stream", "s5cmd", 0, copies=Copy(("small",), "down", "stream")),
-    Workload("S2", "s5cmd", 1.1, copies=Copy(("large",), "down")),
-    Workload("S2/stream", "s5cmd", 0, copies=Copy(("large",), "down", "stream")),
-    Workload("S3", "copy_file", 1.4, copies=Copy(("small", "large"), "local")),
-    Workload("U1", "s5cmd", 0, copies=Copy(("small",), "up")),
-    Workload("U2", "s5cmd", 0, copies=Copy(("large",), "up")),
+    Workload("X1", "no checkpoints", 0.9, rounds=3),
+    Workload("X2", "aligned", 10, rounds=5),
+    Workload("X2/20ms", "aligned", 0, rounds=3),
+    copying("S1", "s5cmd", 4, Copy(("small",), "down")),
+    copying("S1/cpu", "s5cmd", 5, Copy(("small",), "down", cpu_time=True)),
+    copying("S1/stream", "s5cmd", 0, Copy(("small",), "down", "stream")),
+    copying("S2", "s5cmd", 1.1, Copy(("large",), "down")),
+    copying("S2/stream", "s5cmd", 0, Copy(("large",), "down", "stream")),
+    copying("S3", "copy_file", 1.4, Copy(("small", "large"), "local")),
+    copying("U1", "s5cmd", 0, Copy(("small",), "up")),
+    copying("U2", "s5cmd", 0, Copy(("large",), "up")),
 ]
+
+
+class Header(NamedTuple):
+    name: str
+    includes: tuple[str, ...]
+    target: float  # in units; 0 if it is only reported
+
+
+# B2 and B3 have tables of their own. Compiling these standard headers is their unit of time.
+INCLUDING = Workload("B2", "", 0, rounds=3)
+COMPILING_A_FLOW = Workload("B3", "", 0, rounds=1)
+STANDARD_HEADERS = tuple(
+    "atomic chrono coroutine functional memory mutex optional stop_token string thread vector".split()
+)
+CHECKPOINT_PARTS = tuple(
+    f"tidegate/checkpoint/{name}.hpp"
+    for name in "barrier_aligner checkpoint_store keyed_state memory_backend output_file".split()
+)
+HEADERS = [
+    Header("future.hpp", ("tidegate/future.hpp",), 1.5),
+    Header("order.hpp", ("tidegate/order.hpp",), 0),
+    Header("files.hpp", ("tidegate/files.hpp",), 2.5),
+    Header("channel.hpp", ("tidegate/channel.hpp",), 4),
+    Header("checkpoint.hpp, all but the job", ("tidegate/files.hpp", *CHECKPOINT_PARTS), 4),
+    Header("checkpoint.hpp", ("tidegate/checkpoint.hpp",), 5),
+    Header("flow.hpp", ("tidegate/flow.hpp",), 5),
+]
+FLOW_TARGETS = (18, 7)  # in units: header-only, and with the engine compiled apart
 
 # For --scale. Each of these benchmarks gives the figures named, in ns.
 PROBES = {

@@ -11,6 +11,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
 endif()
 
 find_package(CLI11 REQUIRED)
+find_package(date REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
 find_path(LIBCSV_INCLUDE_DIR csv.h REQUIRED)
@@ -21,13 +22,13 @@ add_library(example_support STATIC ${support_sources})
 target_include_directories(example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(example_support SYSTEM PRIVATE ${LIBCSV_INCLUDE_DIR})
 target_link_libraries(example_support
-    PUBLIC tidegate::tidegate $<TARGET_NAME_IF_EXISTS:tidegate_dev>
-    PRIVATE CLI11::CLI11 ICU::uc ${LIBCSV_LIBRARY} tidegate::s3
+    PUBLIC tidegate::compiled $<TARGET_NAME_IF_EXISTS:tidegate_dev>
+    PRIVATE CLI11::CLI11 date::date ICU::uc ${LIBCSV_LIBRARY} tidegate::s3
         $<IF:$<BOOL:${TIDEGATE_OTHER_STDLIB}>,fmt::fmt-header-only,fmt::fmt>)
 
 file(GLOB example_sources CONFIGURE_DEPENDS *.cpp)
 if(TIDEGATE_OTHER_STDLIB)  # RocksDB cannot be linked
-    list(FILTER example_sources EXCLUDE REGEX "/exactly_once[.]cpp$")
+    list(FILTER example_sources EXCLUDE REGEX "/(exactly_once|nexmark)[.]cpp$")
 endif()
 foreach(source IN LISTS example_sources)
     get_filename_component(name ${source} NAME_WE)
@@ -41,4 +42,5 @@ target_link_libraries(enrich PRIVATE Boost::headers)
 target_link_libraries(copy_files PRIVATE tidegate::s3 tidegate::s5cmd)
 if(TARGET exactly_once)
     target_link_libraries(exactly_once PRIVATE tidegate::redis tidegate::rocksdb)
+    target_link_libraries(nexmark PRIVATE tidegate::rocksdb)
 endif()

@@ -1,7 +1,7 @@
 // Copies the tree under a directory or an S3 prefix to another, each file by the best way there is.
 #include <chrono>
+#include <cstddef>
 #include <cstdio>
-#include <filesystem>
 #include <stdexcept>
 #include <stop_token>
 #include <string>
@@ -16,6 +16,7 @@
 #include "support/interrupt.hpp"
 #include "support/progress_bar.hpp"
 #include "support/run_main.hpp"
+#include "support/storage.hpp"
 
 namespace {
 
@@ -40,6 +41,8 @@ arguments parse(int argc, const char* const* argv) {
     flags.parse(argc, argv);
     if (given.from.empty() || given.to.empty())
         throw std::invalid_argument("--from and --to cannot be empty");
+    support::check_location(given.from);
+    support::check_location(given.to);
     return given;
 }
 
@@ -51,28 +54,12 @@ struct stores {
         const tidegate::s3_file_system s3{tidegate::s3_options{}};  // from the AWS_* settings
         files.mount("s3://", s3);
         if (given.copier == "auto") copiers.emplace_back(tidegate::s3_copier{s3});
-        if (given.copier == "s5cmd")
-            copiers.emplace_back(tidegate::s5cmd_copier{tidegate::s5cmd_options{}});
+        if (given.copier == "s5cmd") copiers.emplace_back(tidegate::s5cmd_copier{s3});
     }
 
     tidegate::mount_table files{tidegate::local_file_system{}};
     std::vector<tidegate::any_file_copier> copiers;
 };
-
-std::vector<tidegate::copy_request> list_tree(const tidegate::mount_table& files,
-                                              const arguments& given, const std::stop_token& stop) {
-    const std::string root = given.from.ends_with('/') ? given.from : given.from + '/';
-    std::vector<tidegate::copy_request> requests;
-    for (const tidegate::file_info& file : files.list(root, stop)) {
-        requests.push_back(
-            {file.path, tidegate::join_path(given.to, file.path.substr(root.size())), file.size});
-    }
-    if (requests.empty() && !std::filesystem::is_directory(root)) {
-        throw std::runtime_error("'" + given.from +
-                                 "' is not a directory or a prefix with files under it");
-    }
-    return requests;
-}
 
 void show(support::progress_bar& bar, const tidegate::copy_progress& now) {
     // A file counts as a byte more, so that empty ones move the bar too.
@@ -88,7 +75,32 @@ void print_summary(const tidegate::copy_report& report, std::chrono::duration<do
                 elapsed.count(), static_cast<double>(bytes) / (1 << 20) / elapsed.count());
 }
 
-void copy_tree(const arguments& given, const std::stop_token& stop) {
+/// Names each file that failed, and then throws the count.
+[[noreturn]] void report_failures(const tidegate::tree_report& done) {
+    std::size_t copied = 0;
+    std::size_t failed = 0;
+    bool has_named_cause = false;
+    for (std::size_t i = 0; i < done.sources.size(); ++i) {
+        const auto& outcome = done.report.outcomes()[i];
+        if (outcome) {
+            ++copied;
+        } else if (tidegate::error_code_of(outcome.failure()) != tidegate::errc::cancelled) {
+            ++failed;
+            has_named_cause = has_named_cause || outcome.failure() == done.report.failure();
+            (void)std::fprintf(stderr, "copy_files: '%s' was not copied: %s\n",
+                               done.sources[i].c_str(),
+                               tidegate::describe(outcome.failure()).c_str());
+        }
+    }
+    std::string count = std::to_string(copied) + " copied, " + std::to_string(failed) + " failed";
+    if (const std::size_t left = done.sources.size() - copied - failed; left > 0) {
+        count += ", " + std::to_string(left) + " left out when the copy stopped";
+    }
+    if (!has_named_cause) count += ": " + tidegate::describe(done.report.failure());
+    throw std::runtime_error(count);
+}
+
+void run(const arguments& given, const std::stop_token& stop) {
     const auto start = std::chrono::steady_clock::now();
     const stores where(given);
     support::progress_bar bar;
@@ -99,12 +111,12 @@ void copy_tree(const arguments& given, const std::stop_token& stop) {
     if (support::progress_bar::is_visible()) {
         options.progress = {main.get_executor(), [&](const auto& now) { show(bar, now); }};
     }
-    const tidegate::copy_report report = main.run_until(tidegate::copy_files(
-        io.get_executor(), where.files, list_tree(where.files, given, stop), std::move(options)));
+    const tidegate::tree_report done = main.run_until(tidegate::copy_tree(
+        io.get_executor(), where.files, given.from, given.to, std::move(options)));
 
     bar.clear();
-    report.throw_if_failed();
-    print_summary(report, std::chrono::steady_clock::now() - start);
+    if (done.report.failure()) report_failures(done);
+    print_summary(done.report, std::chrono::steady_clock::now() - start);
 }
 
 }  // namespace
@@ -112,6 +124,6 @@ void copy_tree(const arguments& given, const std::stop_token& stop) {
 int main(int argc, char** argv) {
     const support::interrupt_watch interrupt;
     const int status =
-        support::run_main("copy_files", [&] { copy_tree(parse(argc, argv), interrupt.token()); });
+        support::run_main("copy_files", [&] { run(parse(argc, argv), interrupt.token()); });
     return status != 0 && interrupt.token().stop_requested() ? 130 : status;
 }

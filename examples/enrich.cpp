@@ -97,7 +97,7 @@ lazy<void> enrich(strand home, price_client& prices, job asked) {
          .key_of = &order::customer}};
 
     for (std::uint64_t number = 0; number < asked.records; ++number) {
-        while (!map.try_submit(order{number})) co_await map.ready();
+        co_await map.async_submit(order{number});
     }
     co_await map.drain();
     output.finish();

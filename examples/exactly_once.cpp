@@ -3,20 +3,21 @@
 #include <cstdint>
 #include <iostream>
 #include <optional>
-#include <stdexcept>
 #include <stop_token>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
+#include <vector>
 
 #include <tidegate/checkpoint.hpp>
-#include <tidegate/future.hpp>
 
 #include "exactly_once/arguments.hpp"
+#include "support/duration.hpp"
 #include "support/row_reader.hpp"
+#include "support/source_position.hpp"
 #include "support/storage.hpp"
 #include "support/window.hpp"
+#include "support/window_assigner.hpp"
 #include "support/window_writer.hpp"
 
 namespace {
@@ -28,108 +29,139 @@ struct windowed_sum {
     using state = support::window_state;
     using task = tidegate::job_task<key, state>;
 
-    tidegate::lazy<void> on_record(task& window, record value) const {
-        const std::optional<state> before = co_await window.read();
-        if (!before) window.set_timer(window.key().start + length);
-        state sums = before.value_or(state{});
-        sums.add(value);
-        co_await window.write(sums);
+    void on_record(task& window, record value) const {
+        if (window.find_state() == nullptr) window.set_timer(window.key().start + length);
+        window.state().add(value);
     }
 
-    tidegate::lazy<void> on_timer(task& window, tidegate::event_time /*end*/) {
-        const state sums = (co_await window.read()).value();
-        window.emit(line_of(window.key().start, window.key().key, sums.count, sums.sum, sums.last));
-        co_await window.erase();
+    void on_timer(task& window, tidegate::event_time /*end*/) {
+        const state& sums = window.state();
+        window.emit(
+            line_of(window.key().start, window.key().key, sums.count, sums.sum, sums.last, *keys));
+        window.clear_state();
     }
 
     std::int64_t length;
+    const support::key_style* keys;  // settled before the first timer, when the source resumes
     support::window_lines line_of{};
 };
 
-/// What a checkpoint keeps of the source.
-struct csv_position {
-    support::bookmark place;
-    support::stream_progress progress;
-    bool ended = false;
-
-    static auto fields(auto& self) { return std::tie(self.place, self.progress, self.ended); }
-};
-
-class csv_source {
-public:
+/// The input, and all that reading it has decided. It outlives the job, for the summary.
+struct csv_input {
     /// A wrong file or column is refused here, before the output or the checkpoints are touched.
-    explicit csv_source(const support::window_options& options)
-        : options_(options), reader_(options.input, options.columns, support::bookmarks::on) {
-        reader_.read_header();
+    explicit csv_input(const support::window_options& options)
+        : rules(options),
+          reader(options.input, options.columns, support::bookmarks::on, options.formats),
+          assigner(rules, std::cerr),
+          keys(options.keys()) {
+        reader.read_header();
     }
 
+    const support::window_rules& rules;
+    support::row_reader reader;
+    support::window_assigner assigner;
+    support::key_style keys;
+    bool ended = false;
+};
+
+struct csv_source {
     bool read(tidegate::job_input<windowed_sum::key, windowed_sum::record>& input,
               const std::stop_token& stop) {
-        auto rows = reader_.read_some(stop, input.room());
+        auto rows = csv.reader.read_some(stop, input.room());
         for (support::row& row : rows) {
-            const auto start = at_.progress.admit(row.time_ms, options_.window, options_.lateness);
-            if (!start) continue;
-            input.add({*start, std::move(row.key)}, row.value);
-            input.add_watermark(at_.progress.closed_before);
+            const auto start = csv.assigner.admit(row);
+            if (start) input.add({*start, std::move(row.key)}, row.value);
+            input.add_watermark(csv.assigner.progress().closed_before);
         }
-        at_.place = reader_.position();
-        at_.ended = rows.empty();
-        return !at_.ended;
+        csv.ended = rows.empty();
+        return !csv.ended;
     }
 
-    [[nodiscard]] std::string position() const { return tidegate::encode(at_); }
+    [[nodiscard]] std::string position() const {
+        return support::encode_position(
+            {csv.reader.position(), csv.assigner.progress(), csv.keys, csv.ended});
+    }
 
     void resume(std::string_view position) {
-        at_ = tidegate::decode<csv_position>(position);
-        if (!reader_.skip_to(at_.place) || (at_.ended && !reader_.read_some().empty())) {
-            throw std::runtime_error(
-                "the checkpoint is of a different input; to start over, use a new "
-                "--checkpoint-dir");
-        }
+        const support::source_position at =
+            support::go_to_position(position, csv.reader, csv.rules);
+        csv.assigner = {csv.rules, std::cerr, at.progress};
+        csv.keys = at.keys;
+        csv.ended = at.ended;
     }
 
-private:
-    const support::window_options& options_;
-    support::row_reader reader_;
-    csv_position at_;
+    csv_input& csv;
 };
 
-void report_start(const tidegate::recovery_point& from) {
+/// A flag at its default is left out, so that a checkpoint from before the flag existed matches.
+std::vector<tidegate::job_setting> settings_of(const exactly_once::arguments& given) {
+    const support::window_options usual;
+    const auto& [times, decimals] = given.formats;
+    std::vector<tidegate::job_setting> settings = given.settings();
+    if (times != usual.formats.times) settings.push_back({"--time-format", times.name()});
+    if (decimals != usual.formats.decimals) {
+        settings.push_back(
+            {"--decimal-mark", decimals == support::decimal_mark::point ? "point" : "comma"});
+    }
+    if (given.max_jump != usual.max_jump) {
+        settings.push_back({"--max-jump", support::format_duration(given.max_jump)});
+    }
+    if (given.raw_keys) settings.push_back({"--raw-keys", "given"});
+    return settings;
+}
+
+void report_start(const tidegate::recovery_point& from, const csv_input& input) {
     for (const auto& damaged : from.damaged) std::cerr << "passed over: " << damaged.cause << '\n';
     if (from.checkpoint) std::cerr << "resuming from checkpoint " << from.checkpoint->id << '\n';
+    input.assigner.repeat_notes();
+}
+
+void report_failure(const tidegate::checkpoint_failure& failed) {
+    std::cerr << "checkpoint " << failed.id
+              << " failed, and will be tried again: " << tidegate::describe(failed.cause) << '\n';
+}
+
+tidegate::job_options options_of(const exactly_once::arguments& given, const csv_input& input) {
+    tidegate::job_options options{
+        .settings = settings_of(given),
+        .header = std::string(support::window_header),
+        .subtasks = given.subtasks,
+        .checkpoint_every = given.checkpoint_every,
+        .barriers =
+            given.unaligned ? tidegate::barrier_kind::unaligned : tidegate::barrier_kind::aligned,
+        .channel_capacity = given.max_in_flight,
+        .on_start = [&](const tidegate::recovery_point& from) { report_start(from, input); },
+        .on_checkpoint_failure = report_failure};
+    // The cache would hide the latency that --state-latency is there to show.
+    if (given.state_latency.count() != 0) options.cache_bytes = 0;
+    return options;
 }
 
 void run(const exactly_once::arguments& given) {
-    csv_source source{given};
+    csv_input input{given};
     const tidegate::any_file_system files = support::file_system_for(given.checkpoint_dir);
     tidegate::mailbox main;
     tidegate::thread_pool workers{2};
     tidegate::thread_pool io{8, tidegate::sleep_at_once{}};
 
     tidegate::keyed_job job{
-        std::move(source),
-        windowed_sum{given.window.count()},
-        tidegate::output_file{given.output},
+        csv_source{input},
+        windowed_sum{given.window.count(), &input.keys},
+        given.open_output(),
         {.home = main.get_executor(),
          .workers = workers.get_executor(),
          .io = io.get_executor(),
          .files = files,
          .directory = given.checkpoint_dir,
          .make_backend = [&] { return given.backend(io.get_executor(), main.get_executor()); }},
-        {.settings = given.settings(),
-         .header = std::string(support::window_header),
-         .subtasks = given.subtasks,
-         .checkpoint_every = given.checkpoint_every,
-         .barriers =
-             given.unaligned ? tidegate::barrier_kind::unaligned : tidegate::barrier_kind::aligned,
-         .watermarks =
-             given.parallel_epochs ? tidegate::epoch_mode::parallel : tidegate::epoch_mode::serial,
-         .max_in_flight = given.max_in_flight,
-         .on_start = report_start}};
+        options_of(given, input)};
 
     const tidegate::job_summary done = main.run_until(job.run());
-    const auto end = tidegate::decode<csv_position>(done.source_position);
-    support::print_summary(end.progress.counts, done.results);
+    // A job that had finished has resumed its source too, so running it again ends the same way.
+    input.assigner.report_end();
+    support::print_summary(input.assigner.progress().counts, done.results);
+    input.assigner.refuse_if_mostly_late(
+        "; for either, use a new --checkpoint-dir and a new --output");
 }
 
 }  // namespace

@@ -10,9 +10,9 @@
 #include <stdexcept>
 #include <string>
 #include <system_error>
-#include <tuple>
 #include <utility>
 
+#include <tidegate/core/field_names.hpp>
 #include <tidegate/order.hpp>
 #include <tidegate/results.hpp>
 
@@ -27,7 +27,7 @@ using tidegate::lazy;
 struct job_result {
     std::uint64_t square = 0;
 
-    static auto fields(auto& self) { return std::tie(self.square); }
+    TIDEGATE_FIELDS(square);
 };
 
 /// The jobs themselves. Each leaves a scratch file, which is what a clean-up removes.

@@ -4,8 +4,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <exception>
 #include <functional>
+#include <iostream>
 #include <limits>
 #include <map>
 #include <optional>
@@ -20,6 +22,7 @@
 #include "support/options.hpp"
 #include "support/row_reader.hpp"
 #include "support/window.hpp"
+#include "support/window_assigner.hpp"
 #include "support/window_writer.hpp"
 
 namespace {
@@ -119,7 +122,9 @@ public:
         const auto fed = tidegate::result<void>::of([this] { feed(); });
         main_.run_until(runner_.drain());
         fed.value();
-        output_.finish(progress_.counts);
+        assigner_.report_end();
+        output_.finish(assigner_.progress().counts);
+        assigner_.refuse_if_mostly_late();
     }
 
 private:
@@ -137,10 +142,8 @@ private:
     }
 
     void on_row(support::row row) {
-        const auto start = progress_.admit(row.time_ms, options_.window, options_.lateness);
-        if (!start) return;
-        add({*start, std::move(row.key)}, row.value);
-        on_watermark(progress_.closed_before);
+        if (const auto start = assigner_.admit(row)) add({*start, std::move(row.key)}, row.value);
+        on_watermark(assigner_.progress().closed_before);
     }
 
     /// The window is the key, so nothing comes between this read and its write.
@@ -174,9 +177,10 @@ private:
     }
 
     support::window_options options_;
-    support::row_reader input_{options_.input, options_.columns};
-    support::window_writer output_;
-    support::stream_progress progress_;
+    support::row_reader input_{options_.input, options_.columns, support::bookmarks::off,
+                               options_.formats};
+    support::window_writer output_{stdout, stderr, options_.keys()};
+    support::window_assigner assigner_{options_, std::cerr};
     std::int64_t closed_before_ = std::numeric_limits<std::int64_t>::min();
 
     tidegate::mailbox main_;

@@ -10,7 +10,7 @@
 #include <boost/lockfree/queue.hpp>
 #include <concurrentqueue/blockingconcurrentqueue.h>
 
-#include <tidegate/core/spin_lock.hpp>
+#include <tidegate/core/detail/spin_lock.hpp>
 
 #include "channel/queue_workload.hpp"
 

@@ -12,12 +12,12 @@
 #include <tuple>
 #include <utility>
 
-#include <tidegate/checkpoint/keyed_job.hpp>
 #include <tidegate/checkpoint/output_file.hpp>
 #include <tidegate/executor.hpp>
 #include <tidegate/files/local_file_system.hpp>
+#include <tidegate/flow/keyed_job.hpp>
+#include <tidegate/future/sleep.hpp>
 
-#include "../../examples/exactly_once/slow_backend.hpp"
 #include "order/workload.hpp"
 #include "support/harness.hpp"
 #include "support/temporary_folder.hpp"
@@ -54,6 +54,17 @@ struct window_count {
         at.emit(std::to_string(count.value()) + '\n');
         co_await at.erase();
     }
+};
+
+/// A slow back end would not fill the channels, since the job caches its state. So each record
+/// itself waits for two round trips, as a read and a write of a distant store would.
+struct distant_count : window_count {
+    tidegate::lazy<void> on_record(task& at, record amount) const {
+        co_await tidegate::sleep_for(at.get_executor(), 2 * latency);
+        co_await window_count::on_record(at, amount);
+    }
+
+    tidegate::duration latency;
 };
 
 struct generated_records {
@@ -113,6 +124,7 @@ void throughput(benchmark::State& state, tidegate::duration checkpoint_every) {
         check((done.checkpoint == 1) == (checkpoint_every == tidegate::duration::max()),
               "the wrong number of checkpoints");
         std::filesystem::remove_all(site.checkpoints());
+        std::filesystem::remove(site.output());
     });
     state.counters["checkpoints"] = static_cast<double>(done.checkpoint);
 }
@@ -123,18 +135,12 @@ void checkpoint_time(benchmark::State& state, tidegate::barrier_kind barriers,
                      tidegate::duration latency) {
     constexpr std::size_t in_flight = 500;
     job_site site;
-    const tidegate::thread_pool network{1, tidegate::sleep_at_once{}};
-    tidegate::job_environment environment = site.environment();
-    environment.make_backend = [&] {
-        return exactly_once::slow_backend<tidegate::pool_executor>{
-            tidegate::memory_backend(site.io.get_executor()), network.get_executor(), latency};
-    };
     tidegate::promise<tidegate::checkpoint_report> next;
     tidegate::keyed_job job{
         generated_records{INT64_MAX},
-        window_count{},
+        distant_count{{}, latency},
         tidegate::output_file{site.output()},
-        std::move(environment),
+        site.environment(),
         {.checkpoint_every = 100ms,
          .barriers = barriers,
          .max_in_flight = in_flight,

@@ -1,5 +1,6 @@
 // L2: each record reads its key's count from Redis on loopback, and writes it back plus one.
 // Run it under .scripts/with_redis.
+#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
@@ -28,9 +29,14 @@ using count = std::int64_t;
 constexpr std::size_t records = 100'000;
 constexpr key key_count = 10'000;
 
+/// Turns the private server's append-only file off. With it, both sides would measure the disk, and
+/// the blocking side would wait for a sync at each record.
 std::string server_address() {
     const char* address = std::getenv("TIDEGATE_TEST_REDIS");
     check(address != nullptr, "L2 needs a server: run it under .scripts/with_redis");
+    namespace redis = tidegate::detail::redis;
+    redis::connection(redis::address(address), std::chrono::seconds(10))
+        .call(redis::commands().add({"CONFIG", "SET", "appendonly", "no"}));
     return address;
 }
 
@@ -64,7 +70,10 @@ private:
     tidegate::thread_pool io_{1};
     tidegate::snapshot_location where_{tidegate::memory_file_system(), "unused"};
     tidegate::keyed_state<key, count> counts_{
-        main_, tidegate::redis_backend(io_.get_executor(), {server_address(), "L2"})};
+        main_,
+        tidegate::redis_backend(
+            io_.get_executor(),
+            {.address = server_address(), .job = "L2", .overwrite = true, .allow_volatile = true})};
     tidegate::keyed_runner<key> runner_{main_};
     tidegate::checkpoint_id checkpoint_ = 0;
 };

@@ -102,26 +102,33 @@ def allocations_per_op(workload: str) -> float:
 
 
 @contextmanager
-def flink(program: str) -> Iterator[Sampler]:
-    """Keeps a warm JVM, which sleeps between samples. Rounds.java is the other side."""
-    command = ["java", *JVM_OPTIONS, "-cp", prepare("flink"), *program.split()]
+def jvm(program: str, options: list[str]) -> Iterator[Callable[[str], str]]:
+    """Keeps a warm JVM, which answers a line with a line and sleeps in between."""
+    command = ["java", *options, "-cp", prepare("flink"), *program.split()]
     pipe = subprocess.PIPE
     with (
         tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True) as jvm,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True) as process,
     ):
 
         def answer() -> str:
-            assert jvm.stdout
-            if line := jvm.stdout.readline():
+            assert process.stdout
+            if line := process.stdout.readline():
                 return str(line)
             log.seek(0)
             raise BenchmarkError(f"{program} stopped\n{log.read()}")
 
-        def sample() -> float:
-            print(file=jvm.stdin, flush=True)
-            return float(answer())
+        def ask(request: str) -> str:
+            print(request, file=process.stdin, flush=True)
+            return answer()
 
         if (greeting := answer()) != "ready\n":
             raise BenchmarkError(f"{program} did not start\n{greeting}")
-        yield sample
+        yield ask
+
+
+@contextmanager
+def flink(program: str) -> Iterator[Sampler]:
+    """Rounds.java is the other side."""
+    with jvm(program, JVM_OPTIONS) as ask:
+        yield lambda: float(ask(""))

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <iostream>
 #include <stdexcept>
 #include <string>
 #include <system_error>
@@ -46,8 +47,10 @@ std::string job_name_of(std::string directory) {
 tidegate::any_state_backend backend_of(const arguments& given, const tidegate::any_executor& io) {
     if (given.state == "memory") return tidegate::memory_backend(io);
     if (given.state == "rocksdb") return tidegate::rocksdb_backend(io);
-    return tidegate::redis_backend(
-        io, {.address = given.state, .job = job_name_of(given.checkpoint_dir)});
+    return tidegate::redis_backend(io, {.address = given.state,
+                                        .job = job_name_of(given.checkpoint_dir),
+                                        .overwrite = given.overwrite,
+                                        .allow_volatile = given.allow_volatile_redis});
 }
 
 }  // namespace
@@ -77,9 +80,14 @@ arguments::arguments(int argc, const char* const* argv) {
                   }
                   state = where;
               });
+    flags.add_switch({"--overwrite", "", "Let a new job empty --output, and its keys on Redis"},
+                     overwrite);
+    flags.add_switch({"--allow-volatile-redis", "", "Accept a Redis that a restart would empty"},
+                     allow_volatile_redis);
     flags.parse(argc, argv);
 
-    if (output == "-") throw std::invalid_argument("--output must be a file, which can be cut");
+    if (output == "-")
+        throw std::invalid_argument("--output must be a file, which a restart can read");
     std::error_code missing;
     if (std::filesystem::equivalent(input == "-" ? "/dev/stdin" : input, output, missing)) {
         throw std::invalid_argument("--output is the input, which it would replace");
@@ -95,6 +103,11 @@ std::vector<tidegate::job_setting> arguments::settings() const {
             {"--value", columns.value},
             {"--window", std::to_string(window.count()) + "ms"},
             {"--lateness", std::to_string(lateness.count()) + "ms"}};
+}
+
+tidegate::output_file arguments::open_output() const {
+    const auto tell = [](const tidegate::kept_output& kept) { std::cerr << kept.message << '\n'; };
+    return tidegate::output_file(output, {.overwrite = overwrite, .on_kept = tell});
 }
 
 tidegate::any_state_backend arguments::backend(const tidegate::any_executor& io,

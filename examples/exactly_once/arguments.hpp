@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <tidegate/checkpoint/manifest.hpp>
+#include <tidegate/checkpoint/output_file.hpp>
 #include <tidegate/checkpoint/state_backend.hpp>
 #include <tidegate/executor/any_executor.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
@@ -22,6 +23,9 @@ struct arguments : support::window_options {
     /// What must not change between runs. It reads an input that is a regular file, to hash it.
     [[nodiscard]] std::vector<tidegate::job_setting> settings() const;
 
+    /// Opens and locks the output, and changes nothing in it.
+    [[nodiscard]] tidegate::output_file open_output() const;
+
     /// The back end of one subtask. `timers` serves --state-latency.
     [[nodiscard]] tidegate::any_state_backend backend(const tidegate::any_executor& io,
                                                       tidegate::mailbox_executor timers) const;
@@ -32,6 +36,8 @@ struct arguments : support::window_options {
     std::size_t subtasks = 4;
     bool unaligned = false;
     std::string state = "memory";
+    bool overwrite = false;
+    bool allow_volatile_redis = false;
 };
 
 }  // namespace exactly_once

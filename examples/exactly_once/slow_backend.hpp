@@ -22,6 +22,15 @@ struct slow_backend {
                   [answer = std::move(answer)]() mutable { return std::move(answer); });
     }
 
+    [[nodiscard]] tidegate::future<void> check(tidegate::checkpoint_id id,
+                                               tidegate::key_group_range groups,
+                                               std::vector<tidegate::saved_state> saved,
+                                               const tidegate::snapshot_location& where) const {
+        return inner.check(id, groups, std::move(saved), where);
+    }
+
+    [[nodiscard]] bool restore_only_reads() const { return inner.restore_only_reads(); }
+
     [[nodiscard]] tidegate::future<void> restore(tidegate::checkpoint_id id,
                                                  tidegate::key_group_range groups,
                                                  std::vector<tidegate::saved_state> saved,

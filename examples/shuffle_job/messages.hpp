@@ -7,11 +7,11 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 #include <sys/socket.h>
 
+#include <tidegate/core/field_names.hpp>
 #include <tidegate/shuffle.hpp>
 
 #include "shuffle_job/posix.hpp"
@@ -44,10 +44,7 @@ struct request {
     std::string list{};
     tidegate::worker_request notice{};
 
-    static auto fields(auto& self) {
-        return std::tie(self.wanted, self.partitions, self.text, self.reducers, self.reducer,
-                        self.attempt, self.list, self.notice);
-    }
+    TIDEGATE_FIELDS(wanted, partitions, text, reducers, reducer, attempt, list, notice);
 };
 
 struct reply {
@@ -55,7 +52,7 @@ struct reply {
     std::optional<std::string> failure{};
     std::optional<tidegate::partition_id> lost{};  ///< The partition that the failure is about.
 
-    static auto fields(auto& self) { return std::tie(self.list, self.failure, self.lost); }
+    TIDEGATE_FIELDS(list, failure, lost);
 };
 
 struct peer_gone : std::runtime_error {

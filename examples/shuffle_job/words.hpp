@@ -11,7 +11,6 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -19,6 +18,7 @@
 #include <unistd.h>
 
 #include <tidegate/core.hpp>
+#include <tidegate/core/field_names.hpp>
 
 #include "shuffle_job/posix.hpp"
 
@@ -35,9 +35,7 @@ struct split {
     std::uint64_t end = 0;
     std::uint64_t text_end = 0;
 
-    static auto fields(auto& self) {
-        return std::tie(self.text_begin, self.begin, self.end, self.text_end);
-    }
+    TIDEGATE_FIELDS(text_begin, begin, end, text_end);
 };
 
 constexpr bool is_space(char byte) noexcept {

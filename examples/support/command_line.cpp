@@ -1,10 +1,7 @@
-// Binds flags to CLI11, and checks counts and durations.
+// Binds flags to CLI11, and checks counts.
 #include "support/command_line.hpp"
 
-#include <algorithm>
-#include <array>
 #include <charconv>
-#include <cstdint>
 #include <filesystem>
 #include <stdexcept>
 #include <string_view>
@@ -19,21 +16,7 @@
 namespace support {
 namespace {
 
-using namespace std::chrono_literals;
 using std::chrono::milliseconds;
-
-struct unit {
-    std::string_view name;
-    milliseconds length;
-};
-
-constexpr std::array<unit, 5> units{{{"d", 24h}, {"h", 1h}, {"m", 1min}, {"s", 1s}, {"ms", 1ms}}};
-
-std::string in_largest_unit(milliseconds duration) {
-    const auto* largest = std::ranges::find_if(
-        units, [&](const unit& candidate) { return duration % candidate.length == 0ms; });
-    return fmt::format("{}{}", duration / largest->length, largest->name);
-}
 
 // CLI11's own conversions would read 010 as octal, so numbers go through from_chars.
 std::size_t parse_count(std::string_view text) {
@@ -44,25 +27,6 @@ std::size_t parse_count(std::string_view text) {
         throw std::invalid_argument("is not a whole number of at least 1");
     }
     return count;
-}
-
-milliseconds parse_duration(std::string_view text, duration_range range) {
-    std::uint64_t count = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-    const std::string_view suffix = text == "0" ? "ms" : std::string_view{end, text.end()};
-    const auto* found = std::ranges::find(units, suffix, &unit::name);
-    if (error == std::errc::invalid_argument || found == units.end()) {
-        throw std::invalid_argument(
-            "is not a duration; write a whole number and ms, s, m, h or d, such as 30m");
-    }
-    if (error != std::errc{} || std::cmp_greater(count, range.most / found->length)) {
-        throw std::invalid_argument("is too long; the most is " + in_largest_unit(range.most));
-    }
-    const milliseconds duration = static_cast<std::int64_t>(count) * found->length;
-    if (duration < range.least) {
-        throw std::invalid_argument("is too short; the least is " + in_largest_unit(range.least));
-    }
-    return duration;
 }
 
 }  // namespace
@@ -97,6 +61,10 @@ void command_line::add_switch(const flag& spec, bool& target) {
 
 void command_line::add_count(const flag& spec, std::size_t& target) {
     add(spec, [&target](const std::string& text) { target = parse_count(text); });
+}
+
+void command_line::add_number(const flag& spec, std::uint64_t& target) {
+    add(spec, [&target](const std::string& text) { target = text == "0" ? 0 : parse_count(text); });
 }
 
 void command_line::add_duration(const flag& spec, milliseconds& target, duration_range range) {

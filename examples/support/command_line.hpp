@@ -3,9 +3,12 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
+
+#include "support/duration.hpp"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
@@ -18,11 +21,6 @@ struct flag {
     std::string placeholder;  ///< what the help calls its value: "DURATION"
     std::string help;
     bool required = false;
-};
-
-struct duration_range {
-    std::chrono::milliseconds least;
-    std::chrono::milliseconds most;
 };
 
 /// A set of flags. Each is bound to a variable, which keeps its value if the flag is absent.
@@ -40,6 +38,8 @@ public:
     void add_switch(const flag& spec, bool& target);
     /// A whole number, at least 1.
     void add_count(const flag& spec, std::size_t& target);
+    /// A whole number, which may be 0.
+    void add_number(const flag& spec, std::uint64_t& target);
     /// A whole number and a unit: ms, s, m, h or d.
     void add_duration(const flag& spec, std::chrono::milliseconds& target, duration_range range);
 

@@ -1,6 +1,7 @@
 // Drives libcsv one line at a time, so that every record knows its line.
 #include "support/csv_splitter.hpp"
 
+#include <algorithm>
 #include <new>
 
 namespace support {
@@ -56,7 +57,6 @@ const csv_record* csv_splitter::finish() {
 }
 
 void csv_splitter::start_record(std::size_t line) {
-    record_.text_.clear();
     record_.starts_.resize(1);
     record_.line_ = line;
     record_.fault_ = {};
@@ -90,9 +90,12 @@ const csv_record* csv_splitter::give_up(std::string_view fault) {
 void csv_splitter::on_cell(void* text, std::size_t size, void* self) {
     auto& splitter = *static_cast<csv_splitter*>(self);
     csv_record& record = splitter.record_;
-    record.text_.append(static_cast<const char*>(text), size);
-    record.text_.push_back(splitter.separator());
-    record.starts_.push_back(record.text_.size());
+    const std::size_t start = record.starts_.back();
+    const std::size_t end = start + size + 1;
+    if (end > record.text_.size()) record.text_.resize(end);
+    record.starts_.push_back(end);
+    record.text_[end - 1] = splitter.separator();
+    std::copy_n(static_cast<const char*>(text), size, &record.text_[start]);
 }
 
 void csv_splitter::on_record_end(int /*terminator*/, void* self) {

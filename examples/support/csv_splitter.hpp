@@ -19,9 +19,9 @@ public:
     [[nodiscard]] std::string_view operator[](std::size_t index) const {
         return {&text_[starts_[index]], starts_[index + 1] - starts_[index] - 1};
     }
-    [[nodiscard]] bool blank() const { return text_.size() == size(); }
+    [[nodiscard]] bool blank() const { return starts_.back() == size(); }
     /// Every cell, each followed by a separator.
-    [[nodiscard]] std::string_view text() const { return text_; }
+    [[nodiscard]] std::string_view text() const { return {text_.data(), starts_.back()}; }
     /// The line on which the record starts.
     [[nodiscard]] std::size_t line() const { return line_; }
     /// What is wrong with the last cell, at which the record was given up; empty if nothing is.
@@ -30,7 +30,7 @@ public:
 private:
     friend class csv_splitter;
 
-    std::string text_;
+    std::string text_;  // only grows; the last of `starts_` says how much is in use
     std::vector<std::size_t> starts_{0};
     std::size_t line_ = 0;
     std::string_view fault_;

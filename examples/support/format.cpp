@@ -1,6 +1,7 @@
 // Formats cells with fmt and libcsv.
 #include "support/format.hpp"
 
+#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <stdexcept>
@@ -9,6 +10,7 @@
 #include <fmt/compile.h>
 
 #include "support/calendar.hpp"
+#include "support/text.hpp"
 
 namespace support {
 
@@ -38,6 +40,16 @@ std::string format_text(std::string_view text) {
     std::string quoted(csv_write(nullptr, 0, text.data(), text.size()), '\0');
     csv_write(quoted.data(), quoted.size(), text.data(), text.size());
     return quoted;
+}
+
+bool is_formula(std::string_view text) {
+    constexpr std::string_view formula_starts = "=+-@\t\r\n";
+    if (text.empty() || formula_starts.find(text[0]) == std::string_view::npos) return false;
+    if (text.size() == 1 || (text[0] != '+' && text[0] != '-')) return true;
+    // from_chars also takes inf, nan and a second sign, which a spreadsheet does not.
+    if (!is_digit(text[1]) && text[1] != '.') return true;
+    double number = 0;
+    return std::from_chars(&text[1], text.end(), number).ptr != text.end();
 }
 
 }  // namespace support

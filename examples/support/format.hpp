@@ -17,4 +17,7 @@ namespace support {
 /// The text, in quotes only if it holds a comma, a quote or a line break.
 [[nodiscard]] std::string format_text(std::string_view text);
 
+/// Whether a spreadsheet would run the text: it starts as a formula does, and is not a number.
+[[nodiscard]] bool is_formula(std::string_view text);
+
 }  // namespace support

@@ -9,7 +9,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr bool required = true;
-constexpr std::chrono::milliseconds longest_span = 1'000'000'000LL * 24h;
 
 bool is_parallel(const std::string& mode) {
     if (mode != "serial" && mode != "parallel") {
@@ -18,12 +17,32 @@ bool is_parallel(const std::string& mode) {
     return mode == "parallel";
 }
 
+decimal_mark mark_named(const std::string& name) {
+    if (name == "auto") return decimal_mark::automatic;
+    if (name == "point") return decimal_mark::point;
+    if (name == "comma") return decimal_mark::comma;
+    throw std::invalid_argument("is not auto, point or comma");
+}
+
 }  // namespace
+
+void add_reading_flags(command_line& flags, window_options& options) {
+    flags.add_duration(
+        {"--max-jump", "DURATION", "A time further ahead needs the next row to agree (30d)"},
+        options.max_jump, {0ms, longest_span});
+    flags.add({"--time-format", "FORMAT",
+               "auto, epoch-s, epoch-ms, epoch-us, epoch-ns, serial, or a pattern such as %d/%m/%Y "
+               "(auto)"},
+              [&options](const std::string& name) { options.formats.times = time_format{name}; });
+    flags.add_switch(
+        {"--raw-keys", "", "Put no apostrophe before a key that starts as a formula does"},
+        options.raw_keys);
+}
 
 void add_window_flags(command_line& flags, window_options& options) {
     flags.add_text({"--input", "FILE", "CSV file, or - for stdin", required}, options.input);
     flags.add_text({"--key", "COLUMN", "Column to group by", required}, options.columns.key);
-    flags.add_text({"--time", "COLUMN", "Column of ISO 8601 or epoch times", required},
+    flags.add_text({"--time", "COLUMN", "Column of dates or epoch times", required},
                    options.columns.time);
     flags.add_text({"--value", "COLUMN", "Column of numbers to add up", required},
                    options.columns.value);
@@ -32,6 +51,10 @@ void add_window_flags(command_line& flags, window_options& options) {
         options.window, {1ms, longest_span});
     flags.add_duration({"--lateness", "DURATION", "How long a window outlives its end (0)"},
                        options.lateness, {0ms, longest_span});
+    add_reading_flags(flags, options);
+    flags.add(
+        {"--decimal-mark", "auto|point|comma", "The other mark then separates thousands (auto)"},
+        [&options](const std::string& name) { options.formats.decimals = mark_named(name); });
     flags.add({"--epochs", "serial|parallel", "Whether rows wait for earlier watermarks (serial)"},
               [&options](const std::string& mode) { options.parallel_epochs = is_parallel(mode); });
     flags.add_count({"--max-in-flight", "N", "Most rows in progress at once (6000)"},

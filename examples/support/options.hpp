@@ -5,22 +5,32 @@
 #include <cstddef>
 #include <string>
 
+#include "support/cells.hpp"
 #include "support/command_line.hpp"
 #include "support/row.hpp"
 #include "support/run_main.hpp"
+#include "support/window_assigner.hpp"
+#include "support/window_writer.hpp"
 
 namespace support {
 
+inline constexpr std::chrono::milliseconds longest_span = std::chrono::days{1'000'000'000};
+
 /// The durations are bounded, so that a time plus or minus all of them cannot overflow.
-struct window_options {
+struct window_options : window_rules {
     std::string input;  ///< a path, or "-" for stdin
     column_names columns;
-    std::chrono::milliseconds window{};
-    std::chrono::milliseconds lateness{};
+    cell_formats formats;
+    bool raw_keys = false;
     std::chrono::milliseconds state_latency{};
     bool parallel_epochs = false;
     std::size_t max_in_flight = 6000;
+
+    [[nodiscard]] key_style keys() const { return raw_keys ? key_style::raw : key_style::guarded; }
 };
+
+/// Only --max-jump, --time-format and --raw-keys.
+void add_reading_flags(command_line& flags, window_options& options);
 
 /// For a program that has flags of its own as well. `options` must outlive `flags.parse()`.
 void add_window_flags(command_line& flags, window_options& options);

@@ -1,7 +1,6 @@
 // Joins the stages of reading (bytes, text, lines, records), and turns records into rows.
 #include "support/row_reader.hpp"
 
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -14,7 +13,6 @@
 
 #include <tidegate/files/checksum.hpp>
 
-#include "support/cells.hpp"
 #include "support/csv_splitter.hpp"
 #include "support/header_finder.hpp"
 #include "support/input_file.hpp"
@@ -27,24 +25,45 @@ namespace support {
 /// The rows below a header.
 class table_body {
 public:
-    explicit table_body(table_header header)
-        : header_(std::move(header)), splitter_(header_.separator) {
+    table_body(table_header header, cell_formats formats, bool value_is_label)
+        : header_(std::move(header)),
+          splitter_(header_.separator),
+          cells_(std::move(formats), header_.separator),
+          value_is_label_(value_is_label) {
         check_text(header_.names);
     }
 
     void push(line_piece piece, std::vector<row>& rows) { add(splitter_.push(piece), rows); }
     void finish(std::vector<row>& rows) { add(splitter_.finish(), rows); }
 
+    void check_whole_columns() const {
+        try {
+            cells_.check_points();
+        } catch (const std::invalid_argument& problem) {
+            throw std::runtime_error(
+                fmt::format("column {} {}", excerpt(header_.names[header_.value]), problem.what()));
+        }
+    }
+
+    [[nodiscard]] column_forms& forms() { return cells_.forms; }
+
 private:
-    void add(const csv_record* record, std::vector<row>& rows) const {
+    void add(const csv_record* record, std::vector<row>& rows) {
         if (record == nullptr) return;
         if (!record->fault().empty()) refuse(*record, record->size() - 1, record->fault());
         if (record->blank()) return;
         check_text(*record);
         check_width(*record);
-        rows.push_back({.key = std::string{(*record)[header_.key]},
-                        .time_ms = parse_cell(*record, header_.time, parse_time),
-                        .value = parse_cell(*record, header_.value, parse_number)});
+        const auto time = parse_cell(*record, header_.time, &cell_reader::read_time);
+        const auto value = value_is_label_
+                               ? std::nullopt
+                               : parse_cell(*record, header_.value, &cell_reader::read_number);
+        row& added = rows.emplace_back();  // filled in place, so that the key is copied once
+        added.key.append((*record)[header_.key]);
+        added.time_ms = time;
+        added.value = value;
+        added.line = record->line();
+        if (value_is_label_) added.label.append((*record)[header_.value]);
     }
 
     void check_text(const csv_record& record) const {
@@ -69,12 +88,11 @@ private:
         }
     }
 
-    template <std::invocable<std::string_view> Parse>
-    std::invoke_result_t<Parse, std::string_view> parse_cell(const csv_record& record,
-                                                             std::size_t column,
-                                                             Parse parse) const {
+    template <class T>
+    T parse_cell(const csv_record& record, std::size_t column,
+                 T (cell_reader::*read)(std::string_view)) {
         try {
-            return parse(record[column]);
+            return (cells_.*read)(record[column]);
         } catch (const std::invalid_argument& problem) {
             refuse(record, column, problem.what());
         }
@@ -91,12 +109,18 @@ private:
 
     table_header header_;
     csv_splitter splitter_;
+    cell_reader cells_;
+    bool value_is_label_;
 };
 
 class row_reader::pipeline {
 public:
-    pipeline(const std::string& path, column_names columns, bookmarks kept)
-        : file_(path), finder_(std::move(columns)), marking_(kept == bookmarks::on) {
+    pipeline(const std::string& path, column_names columns, bookmarks kept, cell_formats formats)
+        : file_(path),
+          value_is_label_(columns.value_is_label),
+          finder_(std::move(columns)),
+          formats_(std::move(formats)),
+          marking_(kept == bookmarks::on) {
         XXH3_64bits_reset(&hash_);
     }
 
@@ -118,13 +142,14 @@ public:
         while (!body_) {
             const auto piece = wait_for_piece(stop);
             auto header = piece ? finder_.push(*piece) : finder_.finish();
-            if (header) body_.emplace(std::move(*header));
+            if (header) body_.emplace(std::move(*header), formats_, value_is_label_);
         }
     }
 
     bool skip_to(const bookmark& place, const std::stop_token& stop) {
-        if (place == bookmark{}) return true;
         read_header(stop);
+        body_->forms() = place.forms;
+        if (place.bytes == 0) return true;
         while (bytes_ < place.bytes && wait_for_piece(stop)) {
         }
         mark();
@@ -147,6 +172,7 @@ private:
         body_->finish(rows);
         mark();
         ended_ = true;
+        body_->check_whole_columns();
     }
 
     /// None once the chunk is used up.
@@ -170,7 +196,7 @@ private:
     }
 
     void mark() {
-        if (marking_) mark_ = {bytes_, XXH3_64bits_digest(&hash_)};
+        if (marking_) mark_ = {bytes_, XXH3_64bits_digest(&hash_), body_->forms()};
     }
 
     XXH3_state_t hash_{};  // of the first `bytes_` of the text
@@ -179,7 +205,9 @@ private:
     input_file file_;
     text_decoder decoder_;
     line_cutter lines_;
+    bool value_is_label_;
     header_finder finder_;
+    cell_formats formats_;
     std::optional<table_body> body_;
     std::size_t expected_rows_ = 0;  // a guess at the next chunk, from the last one
     bool marking_;
@@ -188,8 +216,9 @@ private:
     std::exception_ptr failure_;
 };
 
-row_reader::row_reader(const std::string& path, column_names columns, bookmarks kept)
-    : pipeline_(std::make_unique<pipeline>(path, std::move(columns), kept)) {}
+row_reader::row_reader(const std::string& path, column_names columns, bookmarks kept,
+                       cell_formats formats)
+    : pipeline_(std::make_unique<pipeline>(path, std::move(columns), kept, std::move(formats))) {}
 
 row_reader::row_reader(row_reader&&) noexcept = default;
 row_reader::~row_reader() = default;

@@ -6,19 +6,23 @@
 #include <memory>
 #include <stop_token>
 #include <string>
-#include <tuple>
 #include <vector>
 
+#include <tidegate/core/field_names.hpp>
+
+#include "support/cells.hpp"
 #include "support/row.hpp"
 
 namespace support {
 
-/// A place between two rows: the size and the hash of the text before it.
+/// A place between two rows: the size and the hash of the text before it, and what that text has
+/// shown of the columns.
 struct bookmark {
     std::uint64_t bytes = 0;
     std::uint64_t digest = 0;
+    column_forms forms{};
 
-    static auto fields(auto& self) { return std::tie(self.bytes, self.digest); }
+    TIDEGATE_FIELDS(bytes, digest, forms);
     friend bool operator==(const bookmark&, const bookmark&) = default;
 };
 
@@ -31,7 +35,8 @@ enum class bookmarks { off, on };
 class row_reader {
 public:
     /// Opens a path, or stdin for "-", and reads nothing yet. Throws std::system_error.
-    row_reader(const std::string& path, column_names columns, bookmarks kept = bookmarks::off);
+    row_reader(const std::string& path, column_names columns, bookmarks kept = bookmarks::off,
+               cell_formats formats = {});
     row_reader(row_reader&&) noexcept;
     ~row_reader();
 
@@ -50,7 +55,7 @@ public:
     /// With bookmarks on, the place after the last row that was returned.
     [[nodiscard]] bookmark position() const;
 
-    /// Before any row is read, passes over those before `place` without parsing them. False if the
+    /// Passes over the rows before `place` without parsing them. False if the
     /// input is not the one that the bookmark came from.
     [[nodiscard]] bool skip_to(const bookmark& place, const std::stop_token& stop = {});
 

@@ -1,8 +1,10 @@
 // Small operations on UTF-8 text, from ICU and fmt.
 #include "support/text.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include <fmt/format.h>
 #include <unicode/unistr.h>
@@ -12,10 +14,23 @@
 namespace support {
 namespace {
 
+std::uint64_t word_at(std::string_view text, std::size_t place) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &text[place], sizeof word);
+    return word;
+}
+
+/// Takes eight bytes at a time. The last eight may overlap those before them.
 bool is_ascii(std::string_view text) {
-    unsigned char bits = 0;  // no early exit, so that the loop is vectorised
-    for (const char byte : text) bits |= static_cast<unsigned char>(byte);
-    return bits < 0x80;
+    constexpr std::uint64_t top_bits = 0x8080'8080'8080'8080;
+    if (text.size() < 8) {
+        return std::ranges::all_of(text, [](char byte) { return U8_IS_SINGLE(byte); });
+    }
+    const std::size_t last = text.size() - 8;
+    for (std::size_t place = 0; place < last; place += 8) {
+        if ((word_at(text, place) & top_bits) != 0) return false;
+    }
+    return (word_at(text, last) & top_bits) == 0;
 }
 
 }  // namespace
@@ -26,12 +41,6 @@ bool is_utf8(std::string_view text) {
     u_strFromUTF8(nullptr, 0, nullptr, text.data(), static_cast<std::int32_t>(text.size()),
                   &status);
     return status != U_INVALID_CHAR_FOUND;
-}
-
-std::string_view trim(std::string_view text) {
-    while (text.starts_with(' ') || text.starts_with('\t')) text.remove_prefix(1);
-    while (text.ends_with(' ') || text.ends_with('\t')) text.remove_suffix(1);
-    return text;
 }
 
 bool same_name(std::string_view left, std::string_view right) {

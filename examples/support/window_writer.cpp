@@ -17,16 +17,22 @@ namespace {
 
 }  // namespace
 
+std::string format_key(std::string_view key, key_style style) {
+    const bool guard = style == key_style::guarded && is_formula(key);
+    return guard ? format_text("'" + std::string{key}) : format_text(key);
+}
+
 std::string_view window_lines::operator()(std::int64_t start_ms, std::string_view key,
                                           std::uint64_t count, double sum,
-                                          std::optional<double> last) {
+                                          std::optional<double> last, key_style keys) {
     if (start_ms_ != start_ms) {
         start_text_ = format_time(start_ms);
         start_ms_ = start_ms;
     }
+    const std::string cell = format_key(key, keys);
     fmt::memory_buffer line;
-    fmt::format_to(fmt::appender{line}, FMT_COMPILE("{},{},{},{},{}\n"), start_text_,
-                   format_text(key), count, format_number(sum), last ? format_number(*last) : "");
+    fmt::format_to(fmt::appender{line}, FMT_COMPILE("{},{},{},{},{}\n"), start_text_, cell, count,
+                   format_number(sum), last ? format_number(*last) : "");
     return line_.assign(line.data(), line.size());
 }
 
@@ -38,7 +44,7 @@ void print_summary(const row_counts& counts, std::uint64_t windows, std::FILE* t
 
 void window_writer::write(std::int64_t start_ms, std::string_view key, std::uint64_t count,
                           double sum, std::optional<double> last) {
-    const std::string_view line = line_of_(start_ms, key, count, sum, last);
+    const std::string_view line = line_of_(start_ms, key, count, sum, last, keys_);
     if (windows_++ == 0) put(window_header);
     put(line);
 }

@@ -13,12 +13,17 @@ namespace support {
 
 inline constexpr std::string_view window_header = "window_start,key,count,sum,last\n";
 
+/// Whether a key that a spreadsheet would run as a formula gets an apostrophe before it.
+enum class key_style : std::uint8_t { guarded, raw };
+
+[[nodiscard]] std::string format_key(std::string_view key, key_style style);
+
 /// Makes the line of a window. Windows come in runs with one start, which it formats once.
 class window_lines {
 public:
     /// Valid until the next call.
     std::string_view operator()(std::int64_t start_ms, std::string_view key, std::uint64_t count,
-                                double sum, std::optional<double> last);
+                                double sum, std::optional<double> last, key_style keys);
 
 private:
     std::optional<std::int64_t> start_ms_;
@@ -35,8 +40,9 @@ void print_summary(const row_counts& counts, std::uint64_t windows, std::FILE* t
 /// Thread safety: any thread, one call at a time.
 class window_writer {
 public:
-    explicit window_writer(std::FILE* out = stdout, std::FILE* summary = stderr)
-        : out_(out), summary_(summary) {}
+    explicit window_writer(std::FILE* out = stdout, std::FILE* summary = stderr,
+                           key_style keys = key_style::guarded)
+        : out_(out), summary_(summary), keys_(keys) {}
 
     /// Buffers the line of one window.
     void write(std::int64_t start_ms, std::string_view key, std::uint64_t count, double sum,
@@ -53,6 +59,7 @@ private:
 
     std::FILE* out_;
     std::FILE* summary_;
+    key_style keys_;
     std::uint64_t windows_ = 0;
     bool unflushed_ = false;
     window_lines line_of_;

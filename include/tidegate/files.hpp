@@ -4,6 +4,7 @@
 #include <tidegate/files/any_file_copier.hpp>
 #include <tidegate/files/any_file_system.hpp>
 #include <tidegate/files/copy_files.hpp>
+#include <tidegate/files/copy_tree.hpp>
 #include <tidegate/files/file_contents.hpp>
 #include <tidegate/files/local_copier.hpp>
 #include <tidegate/files/local_file_system.hpp>

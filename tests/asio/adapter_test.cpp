@@ -34,10 +34,10 @@ using test::take;
 
 namespace {
 
-using strand_executor = asio_executor<io_context_strand>;
+using wrapped_strand = asio_executor<io_context_strand>;
 
 static_assert(timer_executor<asio_executor<>> && !serial_executor<asio_executor<>>);
-static_assert(timer_executor<strand_executor> && serial_executor<strand_executor>);
+static_assert(timer_executor<wrapped_strand> && serial_executor<wrapped_strand>);
 static_assert(!serial_executor<asio_executor<asio::any_io_executor>>);
 
 /// A context that three threads run for as long as this lives.
@@ -75,7 +75,7 @@ auto complete_with(Args... args) {
                                                                     std::move(args)...);
 }
 
-lazy<bool> is_home_after_waiting(strand_executor home, future<void> elsewhere) {
+lazy<bool> is_home_after_waiting(wrapped_strand home, future<void> elsewhere) {
     co_await std::move(elsewhere);
     const bool after_future = home.running_in_this_thread();
     co_await sleep_for(home, 0s);
@@ -121,7 +121,7 @@ TEST_CASE("what a destroyed context never ran fails with executor_closed", "[asi
         pending.push_back(async(place, [] {}));
         pending.push_back(async(place, [] {}).then(place, [] {}));
         pending.push_back(sleep_for(place, 24h));
-        pending.push_back(sleep_for(strand_executor(asio::make_strand(io)), 24h));
+        pending.push_back(sleep_for(wrapped_strand(asio::make_strand(io)), 24h));
         pending.push_back(alarm.async_wait(use_future));
         handle = place.execute_at(time_point::max(), [] {});
     }
@@ -170,7 +170,7 @@ TEST_CASE("retry times out a silent read, reads again and leaves no timer behind
 
 TEST_CASE("a coroutine resumes on its strand", "[asio]") {
     busy_context context;
-    const strand_executor home = asio::make_strand(context.io);
+    const wrapped_strand home = asio::make_strand(context.io);
     promise<void> elsewhere;
     auto at_home = spawn(home, is_home_after_waiting(home, elsewhere.get_future()));
     async(home, [] {}).get();  // by now the coroutine waits
@@ -193,7 +193,7 @@ TEST_CASE("a keyed_runner and a batcher keep each key's order on a strand", "[as
     constexpr std::size_t rounds = 100;
     busy_context context;
     const auto strand = asio::make_strand(context.io);
-    const strand_executor home = strand;
+    const wrapped_strand home = strand;
     const asio_executor anywhere{context.io.get_executor()};
 
     using echo = batcher<std::size_t, std::size_t, asio_strand_policy<>>;
@@ -235,6 +235,29 @@ TEST_CASE("use_future makes a leading code or exception the failure", "[asio]") 
     CHECK(code_of(complete_with(refused, 1, 'a')) == std::errc::connection_refused);
     const auto thrown = std::make_exception_ptr(std::runtime_error("no such row"));
     CHECK_THROWS_WITH(complete_with(thrown, std::make_unique<int>()).get(), "no such row");
+}
+
+TEST_CASE("a read that fails part of the way says how far it came", "[asio]") {
+    asio::io_context io;
+    connection link(io);
+    asio::write(link.far, asio::buffer("abc", 3));
+    std::array<char, 8> bytes{};
+    std::stop_source source;
+    auto read = settled(asio::async_read(link.near, asio::buffer(bytes),
+                                         use_future(link.near, source.get_token())));
+    io.run_one();
+    const bool is_stopped = GENERATE(false, true);
+    if (is_stopped) {
+        source.request_stop();
+    } else {
+        link.far.close();
+    }
+    io.run();
+    const std::exception_ptr failure = take(read).get().failure();
+    CHECK(bytes_transferred(failure) == 3);
+    CHECK(error_code_of(failure) == (is_stopped
+                                         ? make_error_code(errc::cancelled)
+                                         : std::error_code(make_error_code(asio::error::eof))));
 }
 
 TEST_CASE("an operation that cannot start throws, and reports nothing else", "[asio]") {

@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/channel/channel_file.hpp>
 #include <tidegate/channel/channel_state_reader.hpp>
+#include <tidegate/channel/detail/writer/channel_file.hpp>
 #include <tidegate/channel/stored_channel_state.hpp>
 #include <tidegate/files/file_contents.hpp>
 #include <tidegate/files/memory_file_system.hpp>
@@ -24,7 +24,7 @@ using tidegate::channel_state;
 using tidegate::const_bytes;
 using tidegate::errc;
 using tidegate::file_step;
-using tidegate::detail::channel_file;
+using channel_file = tidegate::detail::channel_file<>;
 using tidegate::detail::channel_file_options;
 
 inline constexpr auto input = channel_side::input;

@@ -66,6 +66,26 @@ TEST_CASE_METHOD(channel_rig, "a share counts until it is discarded, read back o
     CHECK(file_count() == 0);
 }
 
+TEST_CASE_METHOD(channel_rig, "a registry forgets the files that are removed, and only those",
+                 "[channel_state]") {
+    channel_state_registry registry(files);
+    const auto discard = [&](const channel_state& state) {
+        registry.load(store_channel_state(state)).discard();
+    };
+    const auto removed = write_small();
+    const auto shared = write_small();
+    for (const channel_state& each : removed) discard(each);
+    discard(shared[0]);
+    for (int i = 0; i < 10; ++i) {
+        for (const channel_state& each : write_small()) discard(each);
+    }
+    // A registry that remembered the file would know that this share has been given up.
+    CHECK_NOTHROW(store_channel_state(registry.load(store_channel_state(removed[0]))));
+    discard(shared[1]);
+    discard(shared[2]);
+    CHECK(file_count() == 0);
+}
+
 TEST_CASE_METHOD(channel_rig, "a split state can be joined to its file in another place",
                  "[channel_state]") {
     const bool stays_inline = GENERATE(false, true);

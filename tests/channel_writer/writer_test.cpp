@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "files/spied_files.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
 #include "support/inline_limit.hpp"
@@ -108,6 +109,20 @@ const std::string subsumed = text_of(errc::subsumed);
 const std::string peer_failed = text_of(errc::peer_failed);
 const std::string protocol_error = text_of(errc::protocol_error);
 const std::string cancelled = text_of(errc::cancelled);
+
+TEST_CASE("a channel-state file is synced by default", "[channel_writer]") {
+    const test::spied_files files;
+    manual_executor io;
+    channel_state_factory factory{io.get_executor(), files, "dir", {.inline_below = 0}};
+    writer only = factory.join();
+    saved saving = only.start(1);
+    only.add_input(1, {}, buffer(std::string("in flight")));
+    finish(only, 1);
+    io.poll();
+    const channel_state state = std::move(saving).get();
+    CHECK(test::contents(state) == "in0:in flight");
+    CHECK(*files.synced == std::vector{files.memory.list("dir").at(0).path});
+}
 
 TEST_CASE("a buffer's hook runs once, however the buffer is moved", "[buffer]") {
     struct {

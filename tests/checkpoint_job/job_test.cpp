@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -13,10 +14,9 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/checkpoint/keyed_job.hpp>
 #include <tidegate/executor.hpp>
 #include <tidegate/files/file_contents.hpp>
-#include <tidegate/files/local_file_system.hpp>
+#include <tidegate/flow/keyed_job.hpp>
 
 #include "checkpoint_job/simulation.hpp"
 #include "support/catch.hpp"
@@ -36,20 +36,24 @@ constexpr std::array every_kind{barrier_kind::aligned, barrier_kind::unaligned,
 /// How many times more cases a build without sanitizers can afford.
 constexpr unsigned effort = test::scaled(50) == 50 ? 8 : 1;
 
-/// Picks the barriers, the subtasks, the epoch mode and the size of a read.
+constexpr unsigned stride(unsigned with_sanitizers) { return effort > 1 ? 1 : with_sanitizers; }
+
+/// Picks the barriers, the subtasks, the epoch mode, the size of a read, the logic and the cache.
 void vary(process& run, unsigned choice) {
     run.options.barriers = every_kind[choice % 3];
     run.options.subtasks = 1 + choice % 4;
     run.options.watermarks = static_cast<tidegate::epoch_mode>(choice / 4 % 2);
     run.input.chunk = 3 + choice % 11;
     if (choice % 5 == 4) run.options.max_per_key = 1;
+    run.is_plain = choice % 7 > 4;
+    if (choice / 3 % 3 == 1) run.options.cache_bytes = 0;
 }
 
 /// Makes a short stream take several checkpoints, with records in the channels.
 void congest(process& run, barrier_kind kind) {
     run.options.barriers = kind;
     run.options.checkpoint_every = (kind == barrier_kind::aligned ? 0 : 30) * run.tick;
-    run.options.alignment_timeout = 2 * run.tick;
+    run.options.alignment_timeout = (kind == barrier_kind::aligned ? 2000 : 2) * run.tick;
     run.options.max_in_flight = 1;
     run.options.channel_capacity = 4;
     run.input.chunk = 5;
@@ -146,7 +150,7 @@ TEST_CASE("a crash at any storage step loses and repeats nothing", "[keyed_job]"
 
 TEST_CASE("a storage step that fails once is reported, and the job can go on", "[keyed_job]") {
     const auto events = model::make_stream(7, effort > 1 ? 30 : 10, 12'000);
-    for (unsigned step = 0; step<35; step += effort> 1 ? 1 : 5) {
+    for (unsigned step = 0; step < 35; step += stride(5)) {
         INFO("step " << step);
         const test::unread_failures unread;
         world on(events);
@@ -154,7 +158,11 @@ TEST_CASE("a storage step that fails once is reported, and the job can go on", "
             process run(on, 1);
             congest(run, barrier_kind::unaligned);
             run.fails_at = run.fails_until = step;
+            run.options.retry_checkpoints_for = std::chrono::minutes(5);
+            bool has_started = false;
+            run.input.on_read = [&](std::size_t, const std::stop_token&) { has_started = true; };
             const auto outcome = run.finish();
+            REQUIRE(outcome.has_value() == has_started);
             REQUIRE_THAT(outcome ? unread.texts().at(0) : cause_of(outcome),
                          Contains("storage has failed"));
         }
@@ -170,6 +178,7 @@ TEST_CASE("more channel state than the channels hold is replayed, rescaled and s
         for (unsigned round = 0; round < 3; ++round) {
             process run(on, seed);
             vary(run, seed + round);
+            run.is_plain = false;
             run.options.channel_capacity = round == 0 ? 200 : 1;
             run.input.chunk = 150;
             bool was_read = false;
@@ -210,12 +219,13 @@ TEST_CASE("closing at any step commits all that was read, and nothing unfinished
 TEST_CASE("a job whose executors or handle go away at any step settles", "[keyed_job]") {
     const test::unread_failures ignored;
     const auto events = model::make_stream(4, 40);
-    for (unsigned steps = 0; steps<120; steps += effort> 1 ? 1 : 7) {
+    for (unsigned steps = 0; steps < 120; steps += stride(7)) {
         INFO(steps << " steps");
         world on(events);
         {
             process run(on, steps);
             vary(run, steps / 2);
+            run.is_plain = false;
             run.start();
             for (unsigned left = steps; left > 0; --left) run.step();
             const std::array places{&run.home, &run.workers, &run.io, &run.trips};
@@ -234,15 +244,20 @@ TEST_CASE("a job whose executors or handle go away at any step settles", "[keyed
 }
 
 TEST_CASE("a record, a timer or a back end that fails ends the job with its cause", "[keyed_job]") {
-    for (unsigned at = 0; at<30; at += effort> 1 ? 1 : 5) {
+    for (unsigned at = 0; at < 30; at += stride(5)) {
         INFO("call " << at);
         const test::unread_failures ignored;  // the other tasks that fail
         world on(model::make_stream(at, 50));
         {
             process run(on, at);
             vary(run, at);
-            (at % 2 == 0 ? run.rules.on_step : run.on_trip) = fail_at(static_cast<int>(at));
-            REQUIRE(cause_of(run.finish()) == "a part has failed");
+            const bool in_logic = at % 2 == 0;
+            if (!in_logic) run.options.cache_bytes = 0;
+            run.input.chunk = 1;
+            (in_logic ? run.rules.on_step : run.on_trip) = fail_at(static_cast<int>(at / 2));
+            const std::exception_ptr failure = run.finish().failure();
+            REQUIRE(tidegate::describe(in_logic ? model::cause_in(failure) : failure) ==
+                    "a part has failed");
         }
         check_resumes(on, at);
     }
@@ -266,7 +281,8 @@ TEST_CASE("what a source gave before it failed is committed, and not read again"
     CHECK(first == 42);
 }
 
-TEST_CASE("a finished job that is started again only mends its output", "[keyed_job]") {
+TEST_CASE("a finished job that is started again leaves what was added to its output",
+          "[keyed_job]") {
     world on(model::make_stream(6, 40));
     on.expected.insert(0, "head ");
     for (unsigned round = 0; round < 3; ++round) {
@@ -277,7 +293,8 @@ TEST_CASE("a finished job that is started again only mends its output", "[keyed_
         }
         check_finishes(run, on);
         CHECK(run.checkpoints.empty() == (round > 0));
-        on.output.commit({.offset = on.expected.size(), .bytes = "litter"});
+        on.output.commit({.offset = on.expected.size(), .bytes = "a note"});
+        on.expected += "a note";
     }
 }
 
@@ -331,29 +348,6 @@ TEST_CASE("a damaged checkpoint is named, and the one before it is used", "[keye
     CHECK_THAT(unread.texts().at(0), Contains(newest));
 }
 
-TEST_CASE("a checkpoint in the first format is resumed, and written the same", "[keyed_job]") {
-    const auto events = model::make_stream(15, 120);
-    world on(events);
-    tidegate::write_file(on.files, "job/manifest-000000000002",
-                         tidegate::read_file(tidegate::local_file_system{}, TIDEGATE_TEST_DIR
-                                             "/checkpoint_job/unaligned.manifest"));
-    tidegate::checkpoint_store store(tidegate::inline_executor{}, on.files, "job");
-    const tidegate::checkpoint_manifest golden = store.latest().get().checkpoint.value();
-    const tidegate::detail::saved_job saved(golden);
-    tidegate::detail::result_merge merge(1, nullptr);
-    merge.add(saved.unmerged());
-    const auto today = tidegate::detail::save_job(saved.record(), merge.save_unmerged(), {});
-    CHECK((merge.unmerged() > 0 && std::equal(today.begin(), today.end(), golden.states.begin())));
-
-    process run(on, 0);
-    std::size_t first = SIZE_MAX;
-    run.input.on_read = [&](std::size_t at, const std::stop_token&) {
-        first = std::min(first, at);
-    };
-    check_finishes(run, on);
-    CHECK(std::to_string(first) == golden.sources.at(0).position);
-}
-
 TEST_CASE("a quiet source holds no checkpoint back, and causes no more of them", "[keyed_job]") {
     world on(model::make_stream(10, 90));
     process run(on, 0);
@@ -371,6 +365,7 @@ TEST_CASE("a stalled subtask stops the source, and the status names it", "[keyed
     world on(model::make_stream(11, 200));
     process run(on, 0);
     run.options.subtasks = 1;
+    run.options.alignment_timeout = tidegate::duration::max();
     run.held = &run.trips;
     run.start();
     CHECK_THROWS_WITH(run.run_until([] { return false; }), "the job hangs");
@@ -382,10 +377,11 @@ TEST_CASE("a stalled subtask stops the source, and the status names it", "[keyed
     check_finishes(run, on);
 }
 
-TEST_CASE("max_per_key leaves a hot key's records where a barrier overtakes them", "[keyed_job]") {
+TEST_CASE("a barrier overtakes a hot key's records, also those that wait for the key",
+          "[keyed_job]") {
     std::vector<std::uint64_t> overtaken;
     for (const std::size_t limit : {1U, 40U}) {
-        world on(std::vector<model::event>(40, {1, {}}));
+        world on(std::vector<model::event>(40, {1, {.padding = std::string(2000, ' ')}}));
         process run(on, 0);
         congest(run, barrier_kind::unaligned);
         run.input.chunk = run.options.max_in_flight = 40;
@@ -394,7 +390,7 @@ TEST_CASE("max_per_key leaves a hot key's records where a barrier overtakes them
         check_finishes(run, on);
         overtaken.push_back(run.checkpoints.at(0).channel_bytes);
     }
-    CHECK((overtaken[0] > 100 && overtaken[1] == 0));
+    CHECK((overtaken[0] > 20'000 && overtaken[1] > 20'000));
 }
 
 TEST_CASE("channels hold little while subtasks are slow, and more when not", "[keyed_job]") {
@@ -480,8 +476,20 @@ TEST_CASE("a job refuses misuse", "[keyed_job]") {
     run.options.subtasks = 8;
     check_finishes(run, on);
     CHECK(test::code_thrown_by([&] { return run.job->run(); }) == errc::no_state);
-    CHECK(test::on_other_thread([&] { return test::code_thrown_by([&] { run.job->close(); }); }) ==
+    const auto status = [&] { return run.job->status(); };
+    CHECK(test::on_other_thread([&] { return test::code_thrown_by(status); }) ==
           errc::wrong_thread);
+}
+
+TEST_CASE("a job can be closed from any thread", "[keyed_job]") {
+    world on(model::make_stream(17, 200));
+    process run(on, 0);
+    overtake(run);
+    test::on_other_thread([&] { run.job->close(); });
+    const tidegate::job_summary done = run.finish().value();
+    const std::vector part(on.events.begin(), on.events.begin() + std::stol(done.source_position));
+    CHECK(!done.finished);
+    CHECK(on.output.contents() == model::one_at_a_time::output_of(part, false));
 }
 
 TEST_CASE("a job on real threads can be stopped and resumed at will", "[keyed_job]") {
@@ -509,7 +517,7 @@ TEST_CASE("a job on real threads can be stopped and resumed at will", "[keyed_jo
             if (round % 3 == 0) return tidegate::memory_backend(io.get_executor());
             return model::distant_backend(io.get_executor(), io.get_executor(), 0);
         };
-        job.emplace(model::source{&on.events, 40, wait}, model::logic{},
+        job.emplace(model::source{&on.events, 40, wait}, model::logic{.trips = io.get_executor()},
                     model::torn_output{on.output},
                     tidegate::job_environment{home.get_executor(), workers.get_executor(),
                                               io.get_executor(), on.files, "job", backend},

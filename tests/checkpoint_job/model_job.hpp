@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <map>
 #include <optional>
@@ -17,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/checkpoint/keyed_job.hpp>
+#include <tidegate/checkpoint.hpp>
 
 namespace model {
 
@@ -26,7 +27,7 @@ using tidegate::event_time;
 struct reading {
     event_time time = 0;
     std::uint64_t value = 0;
-    std::string padding;  // makes channel state large enough for a file
+    std::string padding{};  // makes channel state large enough for a file
 
     static auto fields(auto& self) { return std::tie(self.time, self.value, self.padding); }
 };
@@ -117,6 +118,18 @@ private:
 /// Called at each step of one kind. It may throw or block.
 using probe = std::function<void()>;
 
+/// What the logic threw, if `failure` is a `stage_error`. Otherwise null.
+inline std::exception_ptr cause_in(const std::exception_ptr& failure) {
+    try {
+        if (failure) std::rethrow_exception(failure);
+    } catch (const tidegate::stage_error& in_stage) {
+        return in_stage.nested_ptr();
+    } catch (const std::exception&) {
+        return nullptr;
+    }
+    return nullptr;
+}
+
 struct logic {
     using key = int;
     using record = reading;
@@ -125,16 +138,48 @@ struct logic {
 
     tidegate::lazy<void> on_record(task& at, const reading& given) const {
         const std::optional<state> before = co_await at.read();
+        co_await trip();
         if (on_step) on_step();
         co_await at.write(apply_record(at, before, given));
+        co_await trip();
     }
 
     tidegate::lazy<void> on_timer(task& at, event_time time) const {
         const std::optional<state> before = co_await at.read();
+        co_await trip();
         if (on_step) on_step();
         const std::optional<state> after = apply_timer(at, before, time);
         tidegate::future<void> changed = after ? at.write(*after) : at.erase();
         co_await std::move(changed);
+    }
+
+    [[nodiscard]] tidegate::future<void> trip() const {
+        return trips ? tidegate::async(*trips, [] {}) : tidegate::make_ready_future();
+    }
+
+    probe on_step{};
+    /// Each call waits for this executor, so records stay in flight and channels fill.
+    std::optional<tidegate::any_executor> trips{};
+};
+
+/// The same rules as functions that never wait.
+struct plain_logic {
+    using key = int;
+    using record = reading;
+    using state = std::uint64_t;
+    using task = tidegate::job_task<key, state>;
+
+    void on_record(task& at, const reading& given) const {
+        if (on_step) on_step();
+        at.state() = apply_record(at, at.state(), given);
+    }
+
+    void on_timer(task& at, event_time time) const {
+        if (on_step) on_step();
+        const state* before = at.find_state();
+        const std::optional<state> after = apply_timer(at, before != nullptr ? *before : 0, time);
+        if (!after) return at.clear_state();
+        at.state() = *after;
     }
 
     probe on_step{};
@@ -156,26 +201,41 @@ struct source {
     }
 
     [[nodiscard]] std::string position() const { return std::to_string(next); }
-    void resume(std::string_view position) { next = std::stoul(std::string(position)); }
+
+    void resume(std::string_view position) {
+        if (on_resume) on_resume();
+        next = std::stoul(std::string(position));
+    }
 
     const std::vector<event>* events;
     std::size_t chunk = 7;  // 0 for as many as the job asks for
     std::function<void(std::size_t next, const std::stop_token&)> on_read{};
+    probe on_resume{};
     std::size_t next = 0;
 };
 
-/// Each batch makes a trip to an executor, so records stay in flight and channels fill.
+/// Each batch makes a trip to an executor.
 class distant_backend : tidegate::memory_backend {
 public:
     distant_backend(const tidegate::any_executor& io, tidegate::any_executor trips,
-                    std::uint64_t inline_below, probe on_trip = {}, probe on_completed = {})
+                    std::uint64_t inline_below, probe on_trip = {}, probe on_completed = {},
+                    probe on_check = {})
         : memory_backend(io, {inline_below}),
           trips_(std::move(trips)),
           on_trip_(std::move(on_trip)),
-          on_completed_(std::move(on_completed)) {}
+          on_completed_(std::move(on_completed)),
+          on_check_(std::move(on_check)) {}
 
     using memory_backend::aborted;
     using memory_backend::snapshot;
+
+    tidegate::future<void> check(tidegate::checkpoint_id /*id*/,
+                                 tidegate::key_group_range /*groups*/,
+                                 const std::vector<tidegate::saved_state>& /*saved*/,
+                                 const tidegate::snapshot_location& /*where*/) const {
+        if (on_check_) on_check_();
+        return tidegate::make_ready_future();
+    }
 
     tidegate::future<void> restore(tidegate::checkpoint_id id, tidegate::key_group_range groups,
                                    std::vector<tidegate::saved_state> saved,
@@ -200,19 +260,24 @@ private:
     tidegate::any_executor trips_;
     probe on_trip_;
     probe on_completed_;
+    probe on_check_;
 };
 
 /// A commit takes two steps, so a crash can leave half of it.
 struct torn_output {
+    void check(const tidegate::pending_output& first, const tidegate::recovery_point& from) const {
+        file.check(first, from);
+    }
+
     [[nodiscard]] tidegate::pending_output prepare(std::string bytes) const {
         if (on_step) on_step();
         return file.prepare(std::move(bytes));
     }
 
     void commit(const tidegate::pending_output& pending) const {
-        for (const std::size_t size : {pending.bytes.size() / 2, pending.bytes.size()}) {
+        for (const std::size_t size : {(pending.bytes.size() + 1) / 2, pending.bytes.size()}) {
             if (on_step) on_step();
-            file.commit({.offset = pending.offset, .bytes = pending.bytes.substr(0, size)});
+            file.commit({{}, pending.offset, pending.bytes.substr(0, size), pending.digest});
         }
     }
 

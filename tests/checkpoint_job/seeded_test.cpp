@@ -3,25 +3,26 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <optional>
 #include <stdexcept>
 #include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <tidegate/checkpoint/keyed_job.hpp>
+#include <tidegate/flow/keyed_job.hpp>
 #include <tidegate/testing.hpp>
 
 #include "checkpoint_job/model_job.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/seeded_checks.hpp"
 #include "support/threads.hpp"
 
 namespace {
 
-void insist(bool holds, const std::string& promise) {
-    if (!holds) throw std::logic_error("it is not true that " + promise);
-}
+using seeded::check_is_planted;
+using seeded::insist;
 
 /// One stream, taken to its end by a job that has another shape in each of its lives.
 class seeded_job {
@@ -35,10 +36,10 @@ public:
         }
         live({});
         insist(finished_ && output_.contents() == expected_, "the output is whole");
+        insist(output_.kept().empty(), "no crash leaves bytes that have to be set aside");
     }
 
-    /// Whether a life ended with channel state in its checkpoint, and the next was rescaled.
-    bool rescaled_channel_state = false;
+    seeded::restart_watch restarts;
 
 private:
     std::vector<model::event> make_stream() {
@@ -61,7 +62,10 @@ private:
                 .channel_capacity = random_.pick<std::size_t>({1, 8, 100}),
                 .adaptive_channels = random_.chance(0.5),
                 .max_pending_output = random_.pick<std::size_t>({1, 100, 100'000, 100'000}),
-                .key_groups = 8};
+                .key_groups = 8,
+                .retry_checkpoints_for = milliseconds(random_.pick({0, 500})),
+                .checkpoint_pause = milliseconds(random_.pick({0, 0, 20})),
+                .cache_bytes = random_.pick<std::size_t>({0, 1000, 1'000'000})};
     }
 
     void live(const tidegate::fault_chances& faults) {
@@ -82,9 +86,9 @@ private:
         const model::probe flaky = [this, fails = may_stop && random_.below(8) == 0] {
             if (fails && random_.below(50) == 0) throw std::runtime_error("simulated fault");
         };
+        const tidegate::any_executor trips = scheduler_.make_pool("trips");
         if (random_.below(4) != 0) {
-            environment.make_backend = [io, flaky, trips = scheduler_.make_pool("trips"),
-                                        below = random_.pick({0U, 1000U})] {
+            environment.make_backend = [io, flaky, trips, below = random_.pick({0U, 1000U})] {
                 return tidegate::any_state_backend(model::distant_backend(io, trips, below, flaky));
             };
         }
@@ -94,13 +98,22 @@ private:
         };
         model::source source{&events_, 1 + random_.below(30)};
         source.on_read = [use_storage](std::size_t, const std::stop_token&) { use_storage(); };
-        const model::logic logic{[this, flaky] {
+        const model::probe step = [this, flaky] {
             called_late_ |= ended_;
             flaky();
-        }};
-        tidegate::keyed_job job(source, logic, model::torn_output{output_, use_storage},
-                                environment, watched(choose_options()));
+        };
+        const model::torn_output output{output_, use_storage};
+        const tidegate::job_options options = restarts.watched(choose_options());
+        if (random_.below(4) == 0) {
+            see_out({source, model::plain_logic{step}, output, environment, options}, may_stop);
+        } else {
+            const model::logic logic{step,
+                                     random_.below(4) == 0 ? std::nullopt : std::optional(trips)};
+            see_out({source, logic, output, environment, options}, may_stop);
+        }
+    }
 
+    void see_out(tidegate::keyed_job&& job, bool may_stop) {
         tidegate::future<tidegate::job_summary> outcome = job.run();
         bool cancelled = false;
         if (may_stop && random_.below(4) == 0) {
@@ -122,20 +135,6 @@ private:
         scheduler_.run_until_idle();
     }
 
-    tidegate::job_options watched(tidegate::job_options options) {
-        options.on_start = [this, subtasks = options.subtasks](const auto& from) {
-            const tidegate::checkpoint_id id = from.checkpoint ? from.checkpoint->id : 0;
-            insist(id >= last_.id && from.damaged.empty(), "it resumes from its last checkpoint");
-            rescaled_channel_state |=
-                id == last_.id && last_.channel_bytes > 0 && subtasks != last_subtasks_;
-        };
-        options.on_checkpoint = [this, subtasks = options.subtasks](const auto& report) {
-            last_ = report;
-            last_subtasks_ = subtasks;
-        };
-        return options;
-    }
-
     void check(const tidegate::job_summary& done) {
         finished_ = done.finished;
         const auto read = done.checkpoint == 0 ? 0 : std::stol(done.source_position);
@@ -149,18 +148,11 @@ private:
                "each record and result is counted once");
     }
 
-    static void check_is_planted(const std::string& failure) {
-        insist(failure.find("simulated fault") != std::string::npos,
-               "the test caused this: " + failure);
-    }
-
     tidegate::seeded_scheduler& scheduler_;
     tidegate::seeded_random& random_ = scheduler_.random();
     const std::vector<model::event> events_ = make_stream();
     const std::string expected_ = model::one_at_a_time::output_of(events_);
     tidegate::memory_output output_;
-    tidegate::checkpoint_report last_;
-    std::size_t last_subtasks_ = 0;
     bool finished_ = false;
     bool ended_ = false;
     bool called_late_ = false;
@@ -179,7 +171,7 @@ TEST_CASE("a seed replays a job that is rescaled with channel state pending", "[
         tidegate::seeded_scheduler first(seed);
         seeded_job job(first);
         job.run();
-        if (!job.rescaled_channel_state) continue;
+        if (!job.restarts.rescaled_queued_records) continue;
         tidegate::seeded_scheduler second(seed);
         seeded_job(second).run();
         CHECK(first.digest() == second.digest());

@@ -46,18 +46,23 @@ public:
     void start() {
         world_.files.set_fault([this](tidegate::file_step, const std::string&) { storage_step(); });
         const auto backend = [this]() -> tidegate::any_state_backend {
+            if (make_backend) return make_backend();
             return distant_backend(io.get_executor(), trips.get_executor(), inline_below, on_trip,
                                    on_completed);
         };
-        job.emplace(input, rules, torn_output{world_.output, [this] { storage_step(); }},
-                    tidegate::job_environment{.home = home.get_executor(),
-                                              .workers = workers.get_executor(),
-                                              .io = io.get_executor(),
-                                              .files = world_.files,
-                                              .directory = "job",
-                                              .make_backend = backend,
-                                              .reads = reads.get_executor()},
-                    options);
+        const torn_output output{world_.output, [this] { storage_step(); }};
+        const tidegate::job_environment places{.home = home.get_executor(),
+                                               .workers = workers.get_executor(),
+                                               .io = io.get_executor(),
+                                               .files = world_.files,
+                                               .directory = "job",
+                                               .make_backend = backend,
+                                               .reads = reads.get_executor()};
+        if (is_plain) {
+            job.emplace(input, plain_logic{rules.on_step}, output, places, options);
+        } else {
+            job.emplace(input, rules, output, places, options);
+        }
         outcome = job->run();
     }
 
@@ -94,7 +99,7 @@ public:
     tidegate::manual_executor workers;
     tidegate::manual_executor io;
     tidegate::manual_executor reads;
-    tidegate::manual_executor trips;            // of the back ends
+    tidegate::manual_executor trips;            // of the logic and the back ends
     tidegate::manual_executor* held = nullptr;  // gets no turn
     tidegate::duration tick = std::chrono::milliseconds(1);
 
@@ -103,11 +108,15 @@ public:
                                   .alignment_timeout = std::chrono::milliseconds(25),
                                   .max_in_flight = 4,
                                   .channel_capacity = 16,
-                                  .key_groups = 8};
-    logic rules;
+                                  .key_groups = 8,
+                                  .retry_checkpoints_for = {},
+                                  .checkpoint_pause = tidegate::duration::zero()};
+    logic rules{.trips = trips.get_executor()};
+    bool is_plain = false;  // whether a `plain_logic` stands in for `rules`
     probe on_trip;
     probe on_completed;
-    std::uint64_t inline_below = 0;  // of keyed state
+    std::uint64_t inline_below = 0;                             // of keyed state
+    std::function<tidegate::any_state_backend()> make_backend;  // in place of a distant_backend
 
     /// The storage steps from `fails_at` to `fails_until` fail. With no end, that is a crash.
     std::size_t fails_at = SIZE_MAX;

@@ -48,17 +48,40 @@ struct sum_of_bytes {
 
 }  // namespace
 
-TEST_CASE("a store of format 1 opens wherever it has been moved, and is what is written today") {
+TEST_CASE("a store of format 1 opens wherever it has been moved, and gains an id") {
     const std::string golden = TIDEGATE_TEST_DIR "/checkpoint_store/golden-1";
     const tidegate::local_file_system disk;
     CHECK(latest_in(disk, golden).checkpoint == golden_checkpoint(golden));
+    CHECK(latest_in(disk, golden).store_id.empty());
 
     const tidegate::memory_file_system files;
+    for (const tidegate::file_info& file : disk.list(golden)) {
+        overwrite(files, "job" + file.path.substr(golden.size()), read_file(disk, file.path));
+    }
+    tidegate::checkpoint_store store(tidegate::inline_executor{}, files, "job");
+    const tidegate::recovery_point from = store.take_over({{"window", "1h"}}).get();
+    CHECK(from.checkpoint == golden_checkpoint("job"));
+    CHECK(store.publish({.id = 8}).get() == test::ids{7, 8});
+    CHECK((from.store_id.size() == 16 && latest_in(files).store_id == from.store_id));
+}
+
+TEST_CASE("a store of format 2 opens, and is what is written today") {
+    const std::string golden = TIDEGATE_TEST_DIR "/checkpoint_store/golden-2";
+    const tidegate::local_file_system disk;
+    const auto with_shapes = [](tidegate::checkpoint_manifest checkpoint) {
+        checkpoint.shapes = {{"key", "string"}, {"state", "int64"}};
+        return checkpoint;
+    };
+    CHECK(latest_in(disk, golden).checkpoint == with_shapes(golden_checkpoint(golden)));
+
+    // A writer takes the store's id from the claim before its own.
+    const tidegate::memory_file_system files;
+    overwrite(files, test::manifest(1), read_file(disk, golden + "/manifest-000000000001"));
     test::writer job(files);
-    (void)job.prepare(7);
-    job.store.publish(golden_checkpoint("job")).get();
-    CHECK(tidegate::read_file(files, test::manifest(2)) ==
-          tidegate::read_file(disk, golden + "/manifest-000000000002"));
+    overwrite(files, "job/state-000000000001/7", "7");
+    job.store.publish(with_shapes(golden_checkpoint("job"))).get();
+    CHECK(tidegate::read_file(files, test::manifest(3)) ==
+          tidegate::read_file(disk, golden + "/manifest-000000000003"));
 }
 
 TEST_CASE(
@@ -91,7 +114,7 @@ TEST_CASE(
         CHECK(next.publish(2) == test::ids{1, 2});
     }
     SECTION("but a later release's manifest is never passed over") {
-        overwrite(files, newest, std::string(whole).replace(8, 1, "\x02"));
+        overwrite(files, newest, std::string(whole).replace(8, 1, "\x03"));
         CHECK(test::code_thrown_by([&] { return latest_in(files); }) ==
               tidegate::errc::newer_format);
     }

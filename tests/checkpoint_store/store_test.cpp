@@ -6,6 +6,7 @@
 #include <set>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include <tidegate/executor/manual_executor.hpp>
 #include <tidegate/files/local_file_system.hpp>
@@ -233,6 +234,39 @@ TEST_CASE("what a failed clean-up leaves is counted as retained, or removed by t
     job.publish(4);
     CHECK(files.list("").size() == 2);
     CHECK(failures.texts().size() == 2);
+}
+
+TEST_CASE("calls run in their order, and those that wait take no place on the executor") {
+    tidegate::manual_executor io;
+    tidegate::checkpoint_store store(io.get_executor(), tidegate::memory_file_system{}, "job");
+    auto taken = store.take_over();
+    auto first = store.publish({.id = 1});
+    auto second = store.publish({.id = 2});
+    CHECK(io.pending() == 1);
+    io.poll();
+    const auto found = std::move(taken).get();
+    const std::vector kept{std::move(first).get(), std::move(second).get()};
+    CHECK_FALSE(found.checkpoint);
+    CHECK(kept == std::vector{ids{1}, ids{1, 2}});
+}
+
+TEST_CASE("the writer check needs no turn, and passes whatever its own store publishes meanwhile") {
+    for (int step = 0; step < 12; ++step) {
+        CAPTURE(step);
+        const tidegate::memory_file_system files;
+        writer job(files);
+        const auto check = job.store.writer_check();
+        before_step(files, step, check);
+        CHECK_NOTHROW(job.store.publish({.id = 1}).get());
+
+        before_step(files, step % 2, [&] {
+            for (const tidegate::checkpoint_id id : ids{2, 3, 4}) job.publish(id);
+        });
+        CHECK_NOTHROW(check());
+        files.set_fault({});
+        const writer next(files);
+        CHECK(test::code_thrown_by(check) == errc::fenced);
+    }
 }
 
 TEST_CASE("a reader beside a live writer does not take a store for empty") {

@@ -31,9 +31,9 @@ void free_blocks(const std::vector<void*>& blocks) {
 }
 
 bool cache_is_empty() {
-    const auto& shelves = node_pool::cache.shelves;
-    return std::all_of(shelves.begin(), shelves.end(), [](const node_pool::shelf& shelf) {
-        return shelf.blocks == nullptr && shelf.spare == nullptr;
+    const auto& lists = node_pool::cache.lists;
+    return std::all_of(lists.begin(), lists.end(), [](const node_pool::free_list& list) {
+        return list.blocks == nullptr && list.spare == nullptr;
     });
 }
 

@@ -107,6 +107,45 @@ TEST_CASE("the default hook prints what() and lets the program go on", "[hook]")
     CHECK(child.printed == "tidegate: nobody read this failure: disk full\n");
 }
 
+TEST_CASE("a failure that many tasks share is reported once", "[hook]") {
+    const test::unread_failures unread;
+    const std::exception_ptr shared = disk_full();
+    const auto other = std::make_exception_ptr(tidegate::error(errc::io_error, "no route"));
+    for (int i = 0; i < 100; ++i) {
+        tidegate::task([&] { std::rethrow_exception(i % 2 == 0 ? shared : other); })();
+    }
+    CHECK(unread.texts() == std::vector<std::string>{"disk full", "tidegate: no route"});
+}
+
+TEST_CASE("separate events are each reported, even with one stock failure", "[hook]") {
+    const test::unread_failures unread;
+    for (int i = 0; i < 2; ++i) {
+        fail_unread();
+        tidegate::detail::report_unread(tidegate::detail::stock_failure<errc::broken_promise>());
+    }
+    CHECK(unread.texts().size() == 4);
+}
+
+TEST_CASE("only a few reported failures are kept in memory", "[hook]") {
+    const test::unread_failures unread;
+    const auto token = std::make_shared<int>();
+    for (int i = 0; i < 100; ++i) tidegate::detail::report_unread(std::make_exception_ptr(token));
+    CHECK(unread.texts().size() == 100);
+    CHECK(token.use_count() <= 17);
+}
+
+TEST_CASE("the default hook counts a line that repeats", "[hook]") {
+    const auto child = test::in_child_process([] {
+        for (int i = 0; i < 1500; ++i) fail_unread();
+        tidegate::task([] { throw std::runtime_error("no route"); })();
+    });
+
+    CHECK(child.printed ==
+          "tidegate: nobody read this failure: disk full\n"
+          "tidegate: nobody read this failure (1000 times so far): disk full\n"
+          "tidegate: nobody read this failure: no route\n");
+}
+
 TEST_CASE("a hook that throws loses neither failure", "[hook]") {
     const auto child = test::in_child_process([] {
         tidegate::set_unread_failure_hook(

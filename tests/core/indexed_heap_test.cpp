@@ -4,7 +4,7 @@
 #include <optional>
 #include <random>
 
-#include <tidegate/core/indexed_heap.hpp>
+#include <tidegate/core/detail/indexed_heap.hpp>
 
 #include "support/catch.hpp"
 

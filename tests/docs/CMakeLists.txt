@@ -15,7 +15,9 @@ function(add_snippet page number line code)
     endif()
     target_compile_options(${target} PRIVATE -O0 -UNDEBUG)
     tidegate_reuse_headers(${target} snippet_headers)
-    tidegate_add_check("docs/${page}:${line}" ${target})
+    # In an empty folder, for the programs that write files.
+    tidegate_add_check("docs/${page}:${line}"
+        sh -c [[rm -rf "$0.d" && mkdir "$0.d" && cd "$0.d" && exec "$0"]] "$<TARGET_FILE:${target}>")
 endfunction()
 
 # Walks the text as one string: a CMake list would split C++ at its semicolons.

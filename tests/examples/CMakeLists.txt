@@ -15,7 +15,7 @@ endmacro()
 
 script_for(windowed_sum)
 tidegate_add_check(examples/windowed_sum ${command} $<TARGET_FILE:sample_stream>)
-foreach(name channel_state job_dispatcher)
+foreach(name channel_state job_dispatcher sessions)
     script_for(${name})
     tidegate_add_check(examples/${name} ${command})
 endforeach()
@@ -27,4 +27,9 @@ if(TARGET exactly_once)
     script_for(exactly_once)
     tidegate_add_minio_check(examples/exactly_once env "TIDEGATE_SANITIZE=${TIDEGATE_SANITIZE}"
         "${PROJECT_SOURCE_DIR}/.scripts/with_redis" ${command})
+endif()
+if(TARGET nexmark)
+    script_for(nexmark)
+    tidegate_add_check(examples/nexmark env "TIDEGATE_SANITIZE=${TIDEGATE_SANITIZE}"
+        "TIDEGATE_OPTIMISED=$<CONFIG:Release>" ${command})
 endif()

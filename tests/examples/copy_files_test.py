@@ -69,6 +69,52 @@ class CopyFiles(unittest.TestCase):
         done = copy(self.source, self.target)
         self.assertEqual(done.returncode, 1)
         self.assertRegex(done.stderr, r"target/empty.*directory")
+        self.assertIn("3 copied, 1 failed", done.stderr)
+        self.assertEqual(contents(self.target).keys(), TREE.keys() - {"empty"})
+
+    def test_a_destination_that_leads_back_to_the_source_is_refused(self) -> None:
+        (self.source / "source").mkdir()
+        (self.source / "source/empty").write_text("inner")
+        self.target.symlink_to(self.folder)
+        done = copy(self.source, self.target)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("is the same file as the source", done.stderr)
+        self.assertEqual((self.source / "empty").read_text(), "")
+
+    def test_files_and_folders_keep_their_permissions(self) -> None:
+        self.addCleanup(os.umask, os.umask(0o022))
+        modes = {".dot": 0o600, "empty": 0o755, "deep": 0o700}
+        for name, mode in modes.items():
+            (self.source / name).chmod(mode)
+        for copier in ("auto", "stream", "s5cmd"):
+            target = self.target / copier
+            self.assertEqual(copy(self.source, target, copier).returncode, 0)
+            self.assertEqual({n: (target / n).stat().st_mode & 0o777 for n in modes}, modes)
+
+    def test_a_download_over_a_private_file_is_private(self) -> None:
+        bucket = "s3://tidegate-test/private"
+        self.assertEqual(copy(self.source, bucket).returncode, 0)
+        (self.source / ".dot").chmod(0o600)
+        for copier in ("auto", "stream", "s5cmd"):
+            self.assertEqual(copy(bucket, self.source, copier).returncode, 0)
+            self.assertEqual((self.source / ".dot").stat().st_mode & 0o777, 0o600, copier)
+
+    def test_one_file_that_fails_does_not_stop_a_transfer(self) -> None:
+        (self.source / "broken").symlink_to("nowhere")
+        for copier in ("auto", "stream", "s5cmd"):
+            with self.subTest(copier):
+                bucket, target = f"s3://tidegate-test/partly-{copier}", self.target / copier
+                self.assertRegex(copy(self.source, bucket, copier).stderr, "broken.*\n.*4 copied")
+                (target / ".dot").mkdir(parents=True)
+                self.assertRegex(copy(bucket, target, copier).stderr, "dot.*\n.*3 copied, 1 failed")
+
+    def test_a_mistyped_address_does_not_become_a_folder(self) -> None:
+        for address in ("s3:/bucket/prefix", "gs://bucket"):
+            command = [Path(PROGRAM).resolve(), "--from", "source", "--to", address]
+            done = subprocess.run(command, cwd=self.folder, capture_output=True, check=False)
+            self.assertEqual(done.returncode, 1)
+            self.assertIn(b"s3://BUCKET/PREFIX", done.stderr)
+        self.assertEqual(list(self.folder.iterdir()), [self.source])
 
     def test_a_source_that_is_no_tree_is_refused(self) -> None:
         for source in (self.folder / "none", self.source / "empty", "s3://tidegate-test/none"):

@@ -5,6 +5,7 @@ It runs under with_minio and with_redis. TIDEGATE_SANITIZE names the program's s
 """
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,6 +25,7 @@ DEADLINE_SECONDS = 120  # reached only by a program that hangs
 DATA = stream(seed=7, rows=3000)
 # So slow that a run is always caught at work.
 SLOW = ["--state-latency", "10ms", "--max-in-flight", "8", "--checkpoint-every", "5ms"]
+GOLDEN = Path(__file__).with_name("golden")
 
 
 def reference(data: bytes) -> tuple[bytes, str]:
@@ -130,11 +132,41 @@ class ExactlyOnceTest(unittest.TestCase):
         state = "rocksdb" if WITH_ROCKSDB else "memory"
         self.survive_kills("--checkpoint-dir", "s3://tidegate-test/a job", "--state", state)
 
-    def test_a_finished_job_changes_nothing_and_mends_the_end_of_its_output(self) -> None:
+    def test_a_finished_job_changes_nothing_and_keeps_lines_that_were_added(self) -> None:
         self.finish()
         self.finish("--subtasks", "1")
-        self.output.write_bytes(self.written() + b"torn")
-        self.finish()
+        self.output.write_bytes(self.written() + b"a note\n")
+        done = self.run_job()
+        self.assertEqual((done.returncode, self.written()), (0, EXPECTED[DATA][0] + b"a note\n"))
+        self.assertIn(f"the last 7 bytes of '{self.output}'", done.stderr.decode())
+
+    def test_lines_added_to_an_unfinished_output_move_to_a_file_that_is_named(self) -> None:
+        self.kill_half_way()
+        self.output.write_bytes(self.written() + b"a note\n")
+        kept = self.folder / "out.csv.kept-1"
+        self.assertIn(str(kept), self.finish())
+        self.assertTrue(kept.read_bytes().endswith(b"a note\n"))
+
+    def test_an_unrelated_output_is_refused(self) -> None:
+        self.finish("--checkpoint-every", "1h")  # so that its one checkpoint has all the output
+        self.output = self.folder / "thesis.txt"
+        self.output.write_bytes(b"years of work")
+        self.assert_refused("did not write")
+
+    def test_a_new_job_refuses_an_output_or_a_redis_job_that_holds_data(self) -> None:
+        redis = ["--state", os.environ["TIDEGATE_TEST_REDIS"]]
+        self.kill_half_way(*redis)
+        self.checkpoints.rename(self.folder / "unmounted")
+        self.assert_refused("overwrite")
+        self.assert_refused("tidegate:.*checkpoints", *redis, "--output", str(self.folder / "new"))
+        self.assertFalse(self.checkpoints.exists() or (self.folder / "new").exists())
+        self.finish(*redis, "--overwrite=true", "--subtasks=2")
+
+    def test_a_second_start_with_another_output_leaves_the_first_job_running(self) -> None:
+        with self.running() as first:
+            self.assertEqual(self.run_job("--output", str(self.folder / "typo")).returncode, 1)
+            self.assertEqual(first.wait(DEADLINE_SECONDS), 0)
+        self.assertTrue(self.written() == EXPECTED[DATA][0])
 
     def test_an_input_saved_by_a_spreadsheet_is_resumed(self) -> None:
         lines = [line for line in DATA.decode().split("\n") if '"' not in line]
@@ -183,7 +215,79 @@ class ExactlyOnceTest(unittest.TestCase):
         self.assert_refused("is the input", "--output", str(self.input))
         self.assert_refused("subtasks", "--subtasks", "129")
         self.assert_refused("neither a directory", "--checkpoint-dir", "ftp://host/path")
+        self.assert_refused("holds 12 bytes")
+        self.output.unlink()
         self.finish()
+
+    def newest_manifest(self) -> int:
+        manifests = self.checkpoints.glob("manifest-" + "[0-9]" * 12)
+        return max((int(each.name.removeprefix("manifest-")) for each in manifests), default=0)
+
+    def stop_after(self, rows: bytes) -> None:
+        """Kills the job once it has a checkpoint of these rows, given on stdin."""
+        # The next manifest marks the take-over, and the one after it is a checkpoint.
+        wanted = self.newest_manifest() + 2
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        command = self.command("--input", "-", "--checkpoint-every", "1ms")
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
+            try:
+                assert job.stdin
+                job.stdin.write(rows)
+                job.stdin.flush()
+                while self.newest_manifest() < wanted:
+                    self.assertIsNone(job.poll())
+                    self.assertLess(time.monotonic(), deadline)
+                    with suppress(subprocess.TimeoutExpired):
+                        job.wait(0.005)
+            finally:
+                job.kill()
+
+    def test_a_kill_after_any_row_changes_neither_the_output_nor_the_notes(self) -> None:
+        # Only the first row says that 20240131 is an epoch here. Line 4 is a stray. Line 6 is a
+        # jump, which line 7 confirms and so is late.
+        times = [1, 20_240_131, 99_000_000, 20_240_200, 30_000_000, 29_000_000]
+        lines = [b"sensor,time,reading\n", *(b"=a,%d,1\n" % each for each in times)]
+        for count in range(2, len(lines) + 1):
+            self.stop_after(b"".join(lines[:count]))
+        for _ in range(2):
+            done = self.run_job("--input", "-", stdin=b"".join(lines))
+            self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertRegex(done.stderr, b"^resuming.*\nline 4: .*\nrows=6 late=1 .*\n$")
+            self.assertEqual(
+                self.written().splitlines()[1:],
+                [
+                    b"1970-01-01T00:00:00Z,'=a,1,1,1",
+                    b"1970-08-23T06:00:00Z,'=a,2,2,1",
+                    b"1970-12-14T05:00:00Z,'=a,1,1,1",
+                    b"1973-02-19T20:00:00Z,'=a,1,1,1",
+                ],
+            )
+
+    def test_a_job_whose_rows_were_mostly_late_fails_every_time(self) -> None:
+        days = (b"a,2024-05-%d,1\n" % day for day in range(19, 9, -1))
+        self.input.write_bytes(b"sensor,time,reading\n" + b"".join(days))
+        self.assertEqual(self.run_job().returncode, 1)
+        self.assert_refused("9 of 10 timed rows were late.* --lateness 9d,")
+
+    def test_another_way_of_reading_or_writing_is_refused(self) -> None:
+        self.finish()
+        self.assert_refused("--time-format", "--time-format", "epoch-ms")
+        self.assert_refused("--decimal-mark", "--decimal-mark", "point")
+        self.assert_refused("--max-jump", "--max-jump", "1d")
+        self.assert_refused("--raw-keys", "--raw-keys=true", "--subtasks=2")
+
+    def test_a_job_with_a_position_of_version_1_goes_on_as_it_began(self) -> None:
+        # Its first time would now be ambiguous, and one of its keys would get an apostrophe.
+        data = (GOLDEN / "in.csv").read_bytes()
+        EXPECTED[data] = reference(data)
+        self.input.write_bytes(data)
+        for state, source in (("unfinished", "-"), ("finished", str(self.input))):
+            with self.subTest(state):
+                job = shutil.copytree(GOLDEN / state, self.folder / state)
+                self.output, self.checkpoints = job / "out.csv", job / "checkpoints"
+                for _ in range(2):
+                    log = self.finish("--input", source, data=data, stdin=data)
+                    self.assertIn("resuming from checkpoint", log)
 
     def test_a_bad_row_is_named_again_after_a_restart(self) -> None:
         self.input.write_bytes(DATA + b"k,yesterday,1,ok\n")

@@ -36,6 +36,9 @@ TEST_CASE("the optional flags have defaults", "[options]") {
     CHECK(options.state_latency == 0ms);
     CHECK_FALSE(options.parallel_epochs);
     CHECK(options.max_in_flight == 6000);
+    CHECK(options.max_jump == 30 * 24h);
+    CHECK(options.formats.times.name() == "auto");
+    CHECK_FALSE(options.raw_keys);
 }
 
 TEST_CASE("every flag reaches its option, and numbers are decimal", "[options]") {
@@ -63,6 +66,12 @@ TEST_CASE("a bad command line names the flag and the problem", "[options]") {
         {arguments{"--window=1h", "--max-in-flight=-1"}, R"("-1" is not a whole number)"},
         {arguments{"--window=1h", "--max-in-flight=99999999999999999999"}, "is too large"},
         {arguments{"--window=1h", "--epochs=both"}, R"("both" is neither serial nor parallel)"},
+        {arguments{"--window=1h", "--time-format=dd/mm/yyyy"}, "is not auto, epoch-s"},
+        {arguments{"--window=1h", "--time-format=%d/%M/%Y"}, "needs a year (%Y or %y) and a month"},
+        {arguments{"--window=1h", "--time-format=%F %H:%M %p"}, "needs both %I and %p"},
+        {arguments{"--window=1h", "--time-format=%F %T %Z"}, "has an unknown directive"},
+        {arguments{"--window=1h", "--time-format=%F %"}, "has an unknown directive"},
+        {arguments{"--window=1h", "--decimal-mark=."}, "is not auto, point or comma"},
         {arguments{"--window=1h", "--window=2h"}, "--window"},
         {arguments{"--window=1h", "--colour"}, "--colour"},
     }));

@@ -2,9 +2,11 @@
 #include "support/row_reader.hpp"
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <future>
 #include <optional>
+#include <sstream>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -17,6 +19,7 @@
 
 #include "support/catch.hpp"
 #include "support/input_file.hpp"
+#include "support/source_position.hpp"
 
 using namespace std::string_literals;
 using support::row_reader;
@@ -95,6 +98,7 @@ TEST_CASE("a file as people save it gives the rows of a clean one", "[row_reader
         "\xef\xbb\xbf\"k\",t,v\r\né,1,2.5\r\nb,,NA\r\n",
         "k,t,v\ré,1,2.5\rb,,NA\r",
         "k;t;v;a,b,c,d,e\né;1;2.5;1,5\nb;;NA;\n",
+        "k;t;v\né;1,0;2,5\nb;;NA\n",
         "k\tt\tv\né\t1\t2.5\nb\t\tNA\n",
         utf16_mark + utf16(u"k\tt\tv\r\né\t1\t2.5\r\nb\t\tNA\r\n"),
         "\nk,t,v\n\né,1,2.5\n  \n,,\nb,,NA\n,,,,\n\n",
@@ -134,9 +138,11 @@ TEST_CASE("a header alone is a table without rows", "[row_reader]") {
 
 TEST_CASE("bad input names the line, the column and the text", "[row_reader]") {
     const auto [text, message] = GENERATE(table<std::string, std::string>({
-        {"k,t,v\na,1/2/24,3\n", R"(line 2, column "t": "1/2/24" is not a time)"},
-        {"Title\r\n\r\nk;t;V\r\na;1;2,5\r\n", R"(line 4, column "V": "2,5" is not a number)"},
+        {"k,t,v\na,1/2/24,3\n", R"(line 2, column "t": "1/2/24" is ambiguous)"},
+        {"Title\r\n\r\nk;t;V\r\na;1;1.002,5\r\n",
+         R"(line 4, column "V": "1.002,5" is not a number)"},
         {"k,t,v\r\"a\nb\",1,2\r\rc,1,x", R"(line 5, column "v": "x" is not a number)"},
+        {"k\tt\tv\na\t1\t2,5\n", R"(line 2, column "v": "2,5" is not a number)"},
         {"k,t,v\na,1\n", R"(line 2, column "t": "1" ends the row at column 2, but the header)"},
         {"k,t,v\na,1,2,5\n", R"(line 2, column 4: "5" is beyond the header's 3 columns)"},
         {"k,t,v,note\na,1,2,5,\n", R"(line 2, column 5: "" is beyond the header's 4 columns)"},
@@ -154,6 +160,23 @@ TEST_CASE("bad input names the line, the column and the text", "[row_reader]") {
         {"\n\n", "no header"},
     }));
     CHECK_THROWS_WITH(read_all(text), StartsWith(message));
+}
+
+TEST_CASE("with semicolons, points that may all separate thousands are refused", "[row_reader]") {
+    CHECK_THROWS_WITH(read_all("k;t;v\na;1;1.500\na;1;7"),
+                      StartsWith(R"(column "v" is ambiguous)"));
+    CHECK(read_all("k;t;v\na;1;1.500\na;1;7.5") == rows{{"a", 1000, 1.5}, {"a", 1000, 7.5}});
+    CHECK(read_all("k,t,v\na,1,1.500") == rows{{"a", 1000, 1.5}});
+}
+
+TEST_CASE("invalid text is refused wherever it is in a row", "[row_reader]") {
+    for (std::size_t size = 1; size <= 20; ++size) {
+        for (std::size_t place = 0; place < size; ++place) {
+            std::string key(size, 'a');
+            key[place] = '\xe9';
+            CHECK_THROWS_WITH(read_all("t,v,k\n1,2," + key), Contains("is not valid text"));
+        }
+    }
 }
 
 TEST_CASE("an input that cannot be read is named", "[row_reader]") {
@@ -209,6 +232,42 @@ TEST_CASE("a title with stray quotes is passed over, wherever a chunk ends", "[r
         const std::string padding(support::input_file::chunk_bytes - cut, ' ');
         CHECK(read_all(padding + title + "\nk,t,v\na,1,2\n") == rows{{"a", 1000, 2}});
     }
+}
+
+TEST_CASE("a reader that resumes reads the columns as they began", "[row_reader]") {
+    const auto file = source::file();
+    file.write("k;t;v\na;1700000000;1.234\nb;20240131;5\nc;45352;6\nd;1;7,5\n");
+    row_reader first{file.path(), ktv(), support::bookmarks::on};
+    REQUIRE(first.read_some({}, 1).size() == 1);
+
+    row_reader resumed{file.path(), ktv(), support::bookmarks::on};
+    REQUIRE(resumed.skip_to(first.position()));
+    const rows rest = resumed.read_some();
+    REQUIRE(rest == rows{{"b", 20'240'131'000, 5}, {"c", 45'352'000, 6}});
+    CHECK(rest.back().line == 4);
+    CHECK_THROWS_WITH(resumed.read_some(), StartsWith(R"(line 5, column "v": "7,5" is ambiguous)"));
+}
+
+TEST_CASE("a position of version 2 keeps its bytes", "[row_reader]") {
+    const auto file = source::file();
+    file.write(
+        "k;t;v\na;20240131;1,5\na;22040131;1\na;20240201;1\na;20240101;1\na;;1\na;20250101;1\n");
+    const support::window_rules rules{.window = std::chrono::hours{1}};
+    const std::string golden =
+        "\x00\x02\x4e\xf5\xb5\xe2\xaa\xa4\xe2\x85\xb6\x41\x06\x00\x01\x00\x00\x06\x01\x01\x80\xe0"
+        "\xb8\x9f\xac\x63\xfe\xdf\xb8\x9f\xac\x63\x01\x80\xe0\xb8\x9f\xac\x63\x01\x80\xf0\xcb\xf2"
+        "\x83\x65\x07\x00\x01\x01\x03\x80\x80\xa9\xad\xfc\xad\x03\x82\xd6\xf1\xf6\x13\x82\xf6\xe1"
+        "\x84\xe4\xca\x02\x80\xa0\xf0\x8d\xd0\xca\x02\x80\x80\xa9\xad\xfc\xad\x03\x00\x00"s;
+
+    row_reader reader{file.path(), ktv(), support::bookmarks::on};
+    std::ostringstream notes;
+    support::window_assigner assigner{rules, notes};
+    for (const support::row& row : reader.read_some()) assigner.admit(row);
+    CHECK(support::encode_position({reader.position(), assigner.progress()}) == golden);
+
+    row_reader resumed{file.path(), ktv(), support::bookmarks::on};
+    CHECK(support::encode_position(support::go_to_position(golden, resumed, rules)) == golden);
+    CHECK_THROWS_WITH(support::go_to_position("\0\3"s, resumed, rules), Contains("newer"));
 }
 
 TEST_CASE("a quiet input holds back no whole row", "[row_reader]") {

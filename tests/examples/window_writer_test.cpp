@@ -48,6 +48,31 @@ TEST_CASE("windows are printed as CSV, and counted in the summary", "[window_wri
     CHECK(summary.text() == "rows=13 late=2 untimed=1 windows=4\n");
 }
 
+TEST_CASE("a key that a spreadsheet would run gets an apostrophe, unless keys are raw",
+          "[window_writer]") {
+    const auto [key, guarded, raw] = GENERATE(table<std::string, std::string, std::string>({
+        {"=1+1", "'=1+1", "=1+1"},
+        {"+A1", "'+A1", "+A1"},
+        {"-1+1", "'-1+1", "-1+1"},
+        {"--1", "'--1", "--1"},
+        {"-inf", "'-inf", "-inf"},
+        {"-", "'-", "-"},
+        {"@SUM(A1)", "'@SUM(A1)", "@SUM(A1)"},
+        {"\t=1", "'\t=1", "\t=1"},
+        {"\r=1", "\"'\r=1\"", "\"\r=1\""},
+        {"=MAX(1,2)", R"x("'=MAX(1,2)")x", R"x("=MAX(1,2)")x"},
+        {"-5", "-5", "-5"},
+        {"+.5e3", "+.5e3", "+.5e3"},
+        {"a=b", "a=b", "a=b"},
+    }));
+    const auto line_with = [](const std::string& cell) {
+        return "1970-01-01T00:00:00Z," + cell + ",1,-2,-2\n";
+    };
+    support::window_lines line_of;
+    CHECK(line_of(0, key, 1, -2, -2, support::key_style::guarded) == line_with(guarded));
+    CHECK(line_of(0, key, 1, -2, -2, support::key_style::raw) == line_with(raw));
+}
+
 TEST_CASE("a run without windows still prints the header", "[window_writer]") {
     const memory_file out;
     const memory_file summary;

@@ -5,6 +5,8 @@ Usage: windowed_sum_test.py WINDOWED_SUM SAMPLE_STREAM [unittest arguments]
 """
 import io
 import itertools
+import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -95,7 +97,7 @@ class WindowedSumTest(unittest.TestCase):
         self.check(stream(seed=2, rows=100), HOURLY, [(1, "1ms"), (7, "1ms"), (6000, "2ms")])
 
     def test_any_window_and_lateness_give_the_reference_result(self) -> None:
-        shapes = [("1ms", "0ms"), ("1500ms", "10m"), ("7m", "0ms"), ("10m", "3h"), ("1d", "31d")]
+        shapes = [("1ms", "15m"), ("1500ms", "20m"), ("37m", "0ms"), ("10m", "3h"), ("1d", "31d")]
         for seed, (window, lateness) in enumerate(shapes, 3):
             with self.subTest(seed=seed):
                 across_1970 = stream(seed, rows=500, start_ms=-20_000_000)
@@ -139,9 +141,86 @@ class WindowedSumTest(unittest.TestCase):
             with self.subTest(name):
                 self.assert_same(run([PROGRAM], data, HOURLY), expected)
 
+    def test_a_mistyped_year_is_named_and_makes_no_row_late(self) -> None:
+        rows = [b"a,2024-05-01T10:0%d,1\n" % minute for minute in range(3)]
+        windows = b"2024-05-01T10:00:00Z,a,3,3,1\n2204-05-01T10:00:00Z,b,1,7,7\n"
+        for place in range(len(rows) + 1):
+            with self.subTest(place=place):
+                body = [*rows[:place], b"b,2204-05-01T10:00,7\n", b"c,,1\n", *rows[place:]]
+                outcome = run([PROGRAM], HEADER + b"".join(body), HOURLY)
+                self.assertEqual(outcome[:2], (0, OUTPUT_HEADER + windows))
+                note, summary = outcome.stderr.splitlines()
+                self.assertRegex(note, f"^line {place + 2}: 2204-05-01T10:00:00Z is more than")
+                self.assertEqual(summary, "rows=5 late=0 untimed=1 windows=2")
+
+    def test_only_the_first_hundred_strays_are_named(self) -> None:
+        data = HEADER + b"a,2204-05-01,1\na,2024-05-01,1\na,2024-05-01,1\n" * 103
+        notes = run([PROGRAM], data, HOURLY).stderr.splitlines()
+        self.assertEqual(len(notes), 102)
+        self.assertRegex(notes[-2], "^3 more rows")
+
+    def test_max_jump_says_how_far_ahead_a_stray_is(self) -> None:
+        data = HEADER + b"a,2024-05-01,1\na,2024-05-09,1\na,2024-05-02,1\n"
+        self.assertIn("late=1", self.check(data, HOURLY, [(6000, "0ms")]).stderr)
+        outcome = run([PROGRAM], data, [*HOURLY, "--max-jump", "6d"])
+        self.assertRegex(outcome.stderr, "^line 3: .*\nrows=3 late=0")
+
+    def test_a_stream_with_long_pauses_gives_the_reference_result(self) -> None:
+        days = ["01-01", "03-01", "02-28", "06-01", "06-01", "09-01", "12-01"]
+        data = HEADER + "".join(f"a,2024-{day},1\n" for day in days).encode()
+        self.assertIn("late=1", self.check(data, HOURLY, [(6000, "0ms")]).stderr)
+
+    def test_a_run_fails_only_if_most_timed_rows_were_late(self) -> None:
+        half = HEADER + b"a,2024-05-19,1\na,2024-05-18,1\na,,1\na,,1\n"
+        self.check(half, ["--window", "1d"], [(6000, "0ms")])
+        outcome = run([PROGRAM], half + b"a,2024-05-10,1\n", ["--window", "1d"])
+        self.assertEqual(outcome.status, 1)
+        self.assertRegex(outcome.stderr, "2 of 3 timed rows were late.* --lateness 9d,")
+
+    def test_the_lateness_that_a_failed_run_names_keeps_every_row(self) -> None:
+        rng = random.Random(9)
+        flags = ["--window", "1h", "--max-jump", "5d"]
+        # Newest first, from a first row that is a stray or not, and that a longer lateness believes
+        # or does not.
+        for days_ahead in (1, 7, 12, 60_000):
+            with self.subTest(days_ahead=days_ahead):
+                times = sorted((rng.randrange(10 * 86400) for _ in range(30)), reverse=True)
+                times.insert(0, times[0] + days_ahead * 86400)
+                data = HEADER + b"".join(b"a,%d,1\n" % (1_700_000_000 + time) for time in times)
+                lateness = re.findall(r"--lateness (\d+)d", run([PROGRAM], data, flags).stderr)[0]
+                self.assertLessEqual(int(lateness), 22)
+                outcome = run([PROGRAM], data, [*flags, "--lateness", lateness + "d"])
+                self.assertEqual(outcome.status, 0)
+                self.assertIn("rows=31 late=0", outcome.stderr)
+
+    def test_an_untidy_export_is_read_whichever_way_it_writes_its_times(self) -> None:
+        export = "\ufeffSales\r\n\r\nSensor; Time ;Reading\r\nn;;1\r\nn; {} ;1,5\r\n;;\r\nn;{};2,25"
+        forms = [
+            ("20240301", "20240301", "auto"),
+            ("20240301003000", "20240301004500", "auto"),
+            ("1709253000000000", "1709253900000000", "auto"),
+            ("1709253000,5", "1709253900.25", "auto"),
+            ("45352", "45352,03125", "serial"),
+            ("01.03.2024 00:30", "1.3.2024 0:45", "%d.%m.%Y %H:%M"),
+        ]
+        for first, second, time_format in forms:
+            with self.subTest(first):
+                data = export.format(first, second).encode()
+                outcome = run([PROGRAM], data, [*HOURLY, "--time-format", time_format])
+                window = b"2024-03-01T00:00:00Z,n,2,3.75,2.25\n"
+                self.assertEqual(outcome[:2], (0, OUTPUT_HEADER + window))
+                if time_format != "auto":
+                    self.assertRegex(run([PROGRAM], data, HOURLY).stderr, "line 5.*--time-format")
+
+    def test_a_key_is_not_written_as_a_formula_unless_keys_are_raw(self) -> None:
+        data = HEADER + b"=1+1,0,1\n-5,0,1\n"
+        raw = self.reference(data, HOURLY)
+        self.assert_same(run([PROGRAM], data, [*HOURLY, "--raw-keys"]), raw)
+        self.assertEqual(run([PROGRAM], data, HOURLY).stdout, raw.stdout.replace(b",=", b",'="))
+
     def test_bad_input_exits_1_and_names_the_line_the_column_and_the_text(self) -> None:
         messages = {
-            b"a,01/02/2024,1\n": 'line 3, column "time": "01/02/2024" is not a time',
+            b"a,01/02/2024,1\n": 'line 3, column "time": "01/02/2024" is ambiguous',
             b'a,1,"1,5"\n': 'line 3, column "reading": "1,5" is not a number',
             b"a,1,1,5\n": 'line 3, column 4: "5" is beyond',
             b"a,1\n": 'line 3, column "time": "1" ends the row',

@@ -29,6 +29,12 @@ TEST_CASE("confined state is open to the thread that made it and to no other", "
     CHECK(*name == "tidegate");
 }
 
+TEST_CASE("a new thread does not inherit the confined state of one that has ended", "[confined]") {
+    const auto count = test::on_other_thread([] { return std::make_unique<confined<int>>(7); });
+    const auto read = [&] { return test::code_thrown_by([&] { return **count; }); };
+    CHECK(test::on_other_thread(read) == errc::wrong_thread);
+}
+
 TEST_CASE("confined state can be made for a mailbox on another thread", "[confined]") {
     const tidegate::mailbox main;
     const auto count =

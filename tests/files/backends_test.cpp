@@ -24,7 +24,7 @@
 #include <unistd.h>
 
 #include <tidegate/files.hpp>
-#include <tidegate/files/conformance/scratch.hpp>
+#include <tidegate/files/detail/conformance/scratch.hpp>
 
 #include "files/local_directory.hpp"
 #include "support/catch.hpp"
@@ -282,6 +282,13 @@ TEST_CASE("a copy that the kernel declines goes on by reading and writing", "[lo
         if (offset < accepted) return detail::copy_range(from, to, offset, accepted);
         return refusal == 0 ? 0 : fail_with(refusal);
     }));
+    CHECK(copy.arrived());
+}
+
+TEST_CASE("any refusal before the first byte leads to reading and writing", "[local_copier]") {
+    const int refusal = GENERATE(ENOTTY, EBADF, ETXTBSY, EACCES);
+    local_copy copy;
+    CHECK_FALSE(copy.run([&](int, int, std::uint64_t, std::size_t) { return fail_with(refusal); }));
     CHECK(copy.arrived());
 }
 

@@ -46,7 +46,7 @@ struct flawed_store {
         store_flaw flaw;
         memory_file_system files;
         std::string path;
-        detail::memory_reader opened = files.open(path);
+        detail::memory_reader<> opened = files.open(path);
 
         std::uint64_t size() const { return opened.size(); }
         std::size_t read(std::uint64_t offset, std::span<std::byte> into) {
@@ -57,7 +57,7 @@ struct flawed_store {
 
     struct writer {
         store_flaw flaw;
-        detail::memory_writer created;
+        detail::memory_writer<> created;
 
         void write(std::span<const const_bytes> pieces) {
             const bool drops = flaw == store_flaw::drops_pieces && pieces.size() > 1024;
@@ -227,6 +227,6 @@ TEST_CASE("a file system that always throws is reported, not fatal", "[conforman
     const memory_file_system files;
     files.set_fault([](file_step, const std::string&) { throw error(errc::io_error, "no\ndisk"); });
     const auto broken = check_file_system(files, "scratch");
-    REQUIRE(broken.size() == detail::conformance::file_system_promises.size());
+    REQUIRE(broken.size() == detail::conformance::file_system_checks<>::promises.size());
     CHECK(broken[0] == "a file reads back as it was written: tidegate: no disk");
 }

@@ -165,6 +165,27 @@ TEST_CASE_METHOD(copy_rig, "a copier that says nothing, or throws, has not succe
     CHECK(error_code_of(copy(three, {.copiers = {thrower}}).failure()) == errc::closed);
 }
 
+TEST_CASE_METHOD(copy_rig, "a failure that a user's code returns counts as one that it throws") {
+    const auto refusal = [](auto&&...) {
+        return tidegate::result<void>(std::make_exception_ptr(std::runtime_error("returned")));
+    };
+    struct returning_copier {
+        static bool can_copy(const std::string& /*from*/, const std::string& /*to*/) {
+            return true;
+        }
+        std::function<tidegate::result<void>(tidegate::copy_batch&)> copy;
+    };
+    struct returning_files : tidegate::memory_file_system {
+        std::function<tidegate::result<void>(const std::string&)> remove;
+    };
+    CHECK_THROWS_WITH(copy(three, {.copiers = {returning_copier{refusal}}}).throw_if_failed(),
+                      "returned");
+    CHECK_THROWS_WITH(tidegate::any_file_system(returning_files{{}, refusal}).remove("a"),
+                      "returned");
+    files.set_fault(refusal);
+    CHECK_THROWS_WITH(copy(three).throw_if_failed(), "returned");
+}
+
 TEST_CASE_METHOD(copy_rig, "a stop in the middle of a file leaves it out") {
     std::stop_source stop;
     files.set_fault([&](file_step step, const std::string& path) {

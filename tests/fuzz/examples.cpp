@@ -28,20 +28,28 @@ namespace {
 // Cells, CSV and flags
 
 void read_time(std::string_view input) {
-    const auto time = support::parse_time(input);
-    if (time) round_trip([&] { return support::parse_time(support::format_time(*time)) == time; });
+    // The time is the last part. A part before it is the format.
+    const inputs parts = split(input);
+    const auto format = parts.size() > 1 ? support::time_format{parts[0]} : support::time_format{};
+    const auto time = support::cell_reader{{format}}.read_time(parts.back());
+    if (!time) return;
+    round_trip(
+        [&] { return support::cell_reader{}.read_time(support::format_time(*time)) == time; });
 }
 
 void read_number(std::string_view input) {
-    const auto number = support::parse_number(input);
+    const auto mark = static_cast<support::decimal_mark>(input.size() % 3);
+    const auto number = support::cell_reader{{.decimals = mark}, ';'}.read_number(input);
     if (!number || std::isnan(*number)) return;
-    round_trip([&] { return support::parse_number(support::format_number(*number)) == number; });
+    round_trip([&] {
+        return support::cell_reader{}.read_number(support::format_number(*number)) == number;
+    });
 }
 
 std::string as_csv(support::row_reader& reader, std::size_t most = SIZE_MAX) {
     std::string text;
     for (std::vector<support::row> rows; most-- > 0 && !(rows = reader.read_some({}, 1)).empty();) {
-        const auto& [key, time, value] = rows.front();
+        const auto& [key, time, value, line, label] = rows.front();
         text.append(support::format_text(key)).append(",");
         text.append(time ? support::format_time(*time) : "NA").append(",");
         text.append(value ? support::format_number(*value) : "NA").append("\n");
@@ -190,20 +198,27 @@ std::vector<target> example_targets() {
     return {
         {"time", read_time,
          [] {
-             return inputs{"2024-01-31T09:30:00.25+01:00", "20240229 0930Z", "-1706693400", "NA"};
+             return inputs{"2024-01-31T09:30:00.25+01:00",
+                           "20240229 0930Z",
+                           "-1706693400.5",
+                           "NA",
+                           "20240131093000",
+                           "serial<P>45352.5",
+                           "%d/%b/%Y %I:%M:%S %p %z<P>31/Jan/2024 9:30:00.5 PM +0100"};
          },
          of_type<std::invalid_argument>},
         {"number", read_number,
          [] {
-             return inputs{"-1234.5", " +1e-400", "inf", "nan"};
+             return inputs{"-1234.5", "1,234", "-1.234,5", "12,345.6", " +1e-400", "inf", "nan"};
          },
          of_type<std::invalid_argument>},
         {"csv", read_csv, csv_seeds, of_type<std::runtime_error>},
         {"csv_chunks", read_csv_in_chunks, csv_seeds, of_type<>},
         {"flags", read_flags,
          [] {
-             return inputs{"--window=30m<P>--lateness<P>0<P>--max-in-flight=9<P>--epochs=parallel",
-                           "--window=1000000000d<P>--state-latency=5ms"};
+             return inputs{
+                 "--window=30m<P>--lateness<P>0<P>--max-in-flight=9<P>--epochs=parallel",
+                 "--window=1000000000d<P>--state-latency=5ms<P>--time-format=%F<P>--raw-keys"};
          },
          of_type<std::invalid_argument, support::help_requested>},
         {"words", read_words, [] { return inputs{"one tw<P>o\r\n<P><P>three\t<P> 4"}; }, of_type<>},

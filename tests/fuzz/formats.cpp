@@ -1,22 +1,29 @@
 // The targets for what tidegate stores. docs/formats.md gives the layouts.
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
+#include <unordered_set>
+#include <variant>
 #include <vector>
 
-#include <tidegate/adapters/rocksdb/snapshot_files.hpp>
-#include <tidegate/checkpoint/job/saved_job.hpp>
-#include <tidegate/checkpoint/manifest_search.hpp>
-#include <tidegate/checkpoint/memory_snapshot.hpp>
+#include <tidegate/adapters/rocksdb/detail/snapshot_files.hpp>
+#include <tidegate/channel/channel_state_reader.hpp>
+#include <tidegate/channel/stored_channel_state.hpp>
+#include <tidegate/checkpoint/detail/state/memory_snapshot.hpp>
+#include <tidegate/checkpoint/detail/store/manifest_search.hpp>
+#include <tidegate/core/shape.hpp>
 #include <tidegate/executor/inline_executor.hpp>
-#include <tidegate/results/result_reading.hpp>
-#include <tidegate/results/result_sweep.hpp>
-#include <tidegate/shuffle/shuffle_directory.hpp>
+#include <tidegate/results/detail/result_reading.hpp>
+#include <tidegate/results/detail/result_sweep.hpp>
+#include <tidegate/shuffle/detail/shuffle_directory.hpp>
 
 #include "fuzz/framing.hpp"
 
@@ -55,10 +62,40 @@ struct every_field {
     }
 };
 
+struct every_container {
+    std::map<std::string, std::unordered_set<int>> sets;
+    std::variant<std::monostate, std::array<float, 2>, std::chrono::year_month_day> choice;
+    std::tuple<std::chrono::sys_seconds, std::chrono::weekday> when;
+    std::vector<every_container> below;
+    TIDEGATE_FIELDS(sets, choice, when, below);
+};
+
+inputs container_seeds() {
+    const every_container leaf{{}, std::chrono::year{2024} / 2 / 29, {}, {}};
+    return {
+        encode(every_container{{{"a", {1, -2}}, {"b", {}}}, std::array{0.5F, -0.0F}, {}, {leaf}})};
+}
+
+template <encodable Value>
 void read_fields(std::string_view input) {
-    const std::string bytes = encode(decode<every_field>(input));
+    const std::string bytes = encode(decode<Value>(input));
     require(bytes.size() <= input.size(), "a value must be written in its shortest form");
-    round_trip([&] { return encode(decode<every_field>(bytes)) == bytes; });
+    round_trip([&] { return encode(decode<Value>(bytes)) == bytes; });
+}
+
+/// The parts are a stored shape and today's.
+void read_shapes(std::string_view input) {
+    const inputs parts = split(input, 2);
+    if (parts[0] == parts[1] || !can_read_shape(parts[0], parts[1])) return;
+    require(parsed_shape(parts[0]).is_valid() && parsed_shape(parts[1]).is_valid(),
+            "a text that is no shape must be read as no other");
+    require(shape_comparison(parts[0], parts[0]).can_read(), "a shape must be able to read itself");
+}
+
+inputs shape_seeds() {
+    return {join({shape_of<every_container>(), shape_of<every_container>()}),
+            join({R"({opaque, list<codec<outer<2>>>, codec<"v1">, int8})",
+                  R"({a: codec<bool>, b: list<outer<1>>, c: codec<"v1">, "d e": int16})"})};
 }
 
 // Channel state: a stored state, and then the file that it names
@@ -104,7 +141,7 @@ inputs channel_state_seeds() {
 // Checkpoints
 
 void read_manifests(std::string_view input) {
-    manifest_directory directory(directory_of(manifest_format, input), "d", {}, {});
+    manifest_directory<> directory(directory_of(manifest_format, input), "d", {}, {});
     directory.list();
     const manifest_record found{1, 1, 0, find_latest(directory).point.checkpoint};
     if (!found.checkpoint) return;
@@ -114,7 +151,7 @@ void read_manifests(std::string_view input) {
         return;  // the store would not write it
     }
     round_trip([&] {
-        const manifest_codec codec("d/");
+        const manifest_codec<> codec("d/");
         return decode<manifest_record>(encode(found, codec), codec).checkpoint == found.checkpoint;
     });
 }
@@ -122,56 +159,9 @@ void read_manifests(std::string_view input) {
 inputs manifest_seeds() {
     return both_ways(manifest_format,
                      {golden("checkpoint_store/golden-1/manifest-000000000002"),
-                      golden("checkpoint_job/unaligned.manifest")},
+                      golden("checkpoint_job/unaligned.manifest"),
+                      golden("checkpoint_store/golden-2/manifest-000000000003")},
                      join({"state-000000000001/7", "TG", "manifest-000000000002", ""}));
-}
-
-const file_format* format_of_entry(std::string_view name) {
-    if (name == "job") return &job_format;
-    return name.starts_with("channel/") ? &channel_handles_format : nullptr;
-}
-
-/// The parts are an entry's name and its description, in turn.
-void read_job(std::string_view input) {
-    checkpoint_manifest manifest{.id = 1, .sources = {{}}, .outputs = {{}}};
-    const inputs parts = split(input);
-    for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
-        const file_format* format = format_of_entry(parts[i]);
-        manifest.states.push_back(
-            {parts[i], format ? framed(*format, parts[i + 1]) : parts[i + 1], {}});
-    }
-    const saved_job saved(std::move(manifest));
-    result_merge merge(1, [](std::span<job_result>) {});
-    merge.add(saved.unmerged());
-    round_trip([&] {
-        result_merge again(1, nullptr);
-        again.add(merge.save_unmerged());
-        return again.save_unmerged() == merge.save_unmerged();
-    });
-    merge.advance(0, saved.record().source.position);
-
-    const restored_work work = saved.deal({3, 8}, 3, memory_file_system(), {});
-    require(!work.states.empty(), "a job must have had a subtask");
-    for (const channel_batch& batch : work.replay) {
-        channel_queue queue;
-        for (queue.push(batch); const auto next = queue.peek(); queue.pop(*next)) {
-            require(next->position <= batch.end, "what is in flight must have been read");
-        }
-    }
-}
-
-inputs job_seeds() {
-    const std::string file = golden("checkpoint_job/unaligned.manifest");
-    const auto record = decode<manifest_record>(unframe(manifest_format, text_as_bytes(file), "it"),
-                                                manifest_codec("d/"));
-    inputs parts;
-    for (const auto& [name, description, handles] : record.checkpoint->states) {
-        const file_format* format = format_of_entry(name);
-        parts.push_back(name);
-        parts.push_back(format ? unframed(*format, description) : description);
-        if (name.starts_with("state/")) parts.back().clear();  // a back end's to read
-    }
-    return {join(parts)};
 }
 
 // Keyed state
@@ -216,19 +206,19 @@ void read_snapshot(std::string_view input) {
         "memory", 7, {0, 4, 8}, encode(digest), {inline_bytes{{bytes.begin(), bytes.end()}}}};
     const snapshot_location where{memory_file_system(), "d"};
     const key_group_range groups{1, 5, 8};
-    std::vector<group_table> tables(groups.size());
+    std::vector<group_table<>> tables(groups.size());
     read_memory_snapshot(part, where, groups, tables);
     require(tables.back().freeze()->bytes.empty(), "a snapshot must keep to its own key groups");
 
-    const auto write = [&](const std::vector<group_table>& from) {
+    const auto write = [&](const std::vector<group_table<>>& from) {
         std::deque<frozen_block> blocks;
-        for (const group_table& table : from) blocks.push_back(table.freeze());
+        for (const group_table<>& table : from) blocks.push_back(table.freeze());
         return write_memory_snapshot({"memory", 7, groups, ""}, std::move(blocks), where,
                                      UINT64_MAX);
     };
     round_trip([&] {
         const saved_state saved = write(tables);
-        std::vector<group_table> again(groups.size());
+        std::vector<group_table<>> again(groups.size());
         read_memory_snapshot(read_part(saved, "memory", 7, 8), where, groups, again);
         return write(again) == saved;
     });
@@ -237,7 +227,7 @@ void read_snapshot(std::string_view input) {
 // Results
 
 void read_results(std::string_view input) {
-    const auto files = std::make_shared<const result_files>(
+    const auto files = std::make_shared<const result_files<>>(
         directory_of(result_format, input), "d",
         result_store_options{.retention = expire_results(std::chrono::hours(1)),
                              .clock = manual_clock()},
@@ -247,8 +237,8 @@ void read_results(std::string_view input) {
         (void)load_result<every_field>(*files, codec<every_field>(), id, false);
     }
     const auto sweep =
-        std::make_shared<result_sweep>(files, std::make_shared<result_sweep::memory>());
-    entry_scan::run(inline_executor(), sweep).get();
+        std::make_shared<result_sweep<>>(files, std::make_shared<result_sweep<>::clean_times>());
+    entry_scan<>::run(inline_executor(), sweep).get();
     for (const failed_entry& each : sweep->report().failed) rethrow(each.failure);
 }
 
@@ -279,7 +269,7 @@ void read_partition(std::string_view input) {
 
 void read_data_sets(std::string_view input) {
     const memory_file_system files = directory_of(data_set_format, input);
-    const shuffle_directory directory(files, "d", {});
+    const shuffle_directory<> directory(files, "d", {});
     const std::optional<data_set> set = directory.load(5);
     const std::vector<file_info> before = files.list("d");
     directory.sweep(7);
@@ -308,13 +298,14 @@ constexpr auto bad_file = with_code<errc::damaged, errc::newer_format, errc::inc
 std::vector<target> format_targets() {
     return {
         {"frames", read_frames, frame_seeds, bad_file<>},
-        {"fields", read_fields, [] { return inputs{encode(every_field())}; },
+        {"fields", read_fields<every_field>, [] { return inputs{encode(every_field())}; },
          with_code<errc::damaged>},
+        {"containers", read_fields<every_container>, container_seeds, with_code<errc::damaged>},
+        {"shapes", read_shapes, shape_seeds, [](const std::exception&) { return false; }},
         // The file system may refuse a stored path.
         {"channel_state", read_channel_state, channel_state_seeds,
          bad_file<errc::invalid_argument>},
         {"manifests", read_manifests, manifest_seeds, bad_file<>},
-        {"job_entries", read_job, job_seeds, bad_file<errc::not_found>},
         {"descriptions", read_descriptions, description_seeds, bad_file<errc::invalid_argument>},
         {"memory_snapshot", read_snapshot,
          [] { return both_ways(memory_state_format, {golden("state/golden/memory.snapshot")}); },

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
+#include <tidegate/files/detail/frames/reader.hpp>
+#include <tidegate/files/detail/frames/writer.hpp>
 #include <tidegate/files/file_contents.hpp>
-#include <tidegate/files/frame_reader.hpp>
-#include <tidegate/files/frame_writer.hpp>
 #include <tidegate/files/memory_file_system.hpp>
 
 #include "fuzz/target.hpp"

@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
-#include <tidegate/adapters/redis/address.hpp>
-#include <tidegate/adapters/redis/stored_text.hpp>
-#include <tidegate/adapters/s3/settings.hpp>
-#include <tidegate/adapters/s3/source_object.hpp>
-#include <tidegate/adapters/s3/xml.hpp>
-#include <tidegate/adapters/s5cmd/error_codes.hpp>
-#include <tidegate/adapters/s5cmd/replies.hpp>
+#include <tidegate/adapters/redis/detail/address.hpp>
+#include <tidegate/adapters/redis/detail/stored_text.hpp>
+#include <tidegate/adapters/s3/detail/settings.hpp>
+#include <tidegate/adapters/s3/detail/source_object.hpp>
+#include <tidegate/adapters/s3/detail/xml.hpp>
+#include <tidegate/adapters/s5cmd/detail/error_codes.hpp>
+#include <tidegate/adapters/s5cmd/detail/replies.hpp>
 #include <tidegate/core/codec.hpp>
 #include <tidegate/testing/for_each_seed.hpp>
 
@@ -132,7 +132,7 @@ void read_s3_profile(std::string_view input) {
             "the credentials file must outrank the config file");
 
     tidegate::s3_options options{.profile = parts[0]};
-    s3::fill_from_profile(options);
+    s3::fill_from_profile(options, {});
     const auto found = options.credentials.value_or(tidegate::s3_credentials{});
     for (const std::string& each : {options.endpoint, options.region, found.secret_access_key}) {
         require(input.find(each) != std::string_view::npos,

@@ -1,28 +1,44 @@
-# Every header compiles alone without a warning, and includes only the folders that it may.
+# Every header compiles without a warning, alone and beside the others, generates no code, and is
+# where it belongs.
 if(TIDEGATE_SANITIZE)
     return()
 endif()
 
-# g++ takes those that users include, with nothing before them. With TIDEGATE_CHECK_INCLUDES, clang
-# takes the others, after the precompiled standard library.
-set(precompiled_GCC "")
-
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
 set(include_dir "${PROJECT_SOURCE_DIR}/include")
+set(flags -std=c++20 ${tidegate_warnings} "-I${include_dir}")
+
+# g++ takes the headers of whole folders and the conformance suites, which between them include all
+# the others. With TIDEGATE_CHECK_INCLUDES, clang takes each of the others, after the precompiled
+# standard library.
 file(GLOB_RECURSE headers RELATIVE "${include_dir}" CONFIGURE_DEPENDS "${include_dir}/*.hpp")
 foreach(header IN LISTS headers)
     # Twice, which also proves the include guard.
     set(source "${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp")
     file(CONFIGURE OUTPUT "${source}" CONTENT "#include <${header}>\n#include <${header}>\n")
-    set(compiler CLANG)
-    if(header MATCHES "^tidegate/(adapters/)?[^/]+$")
-        set(compiler GCC)
-    elseif(NOT TIDEGATE_CHECK_INCLUDES)
-        continue()
+    if(header MATCHES "^tidegate/((adapters/)?[^/]+|[a-z]+/(backend_)?conformance.hpp)$")
+        list(APPEND top_includes "#include <${header}>\n")
+        tidegate_add_check(headers/${header} "${Python3_EXECUTABLE}"
+            "${CMAKE_CURRENT_SOURCE_DIR}/compile_alone.py" "${source}" "${TIDEGATE_GCC}" ${flags})
+    elseif(TIDEGATE_CHECK_INCLUDES)
+        tidegate_add_check(headers/${header} "${TIDEGATE_CLANG}" ${precompiled_CLANG} ${flags}
+            -fsyntax-only "${source}")
     endif()
-    tidegate_add_check(headers/${header} "${TIDEGATE_${compiler}}" ${precompiled_${compiler}}
-        -std=c++20 -fsyntax-only ${tidegate_warnings} "-I${include_dir}" "${source}")
 endforeach()
 
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
-tidegate_add_check(headers/folder_order "${Python3_EXECUTABLE}"
-    "${CMAKE_CURRENT_SOURCE_DIR}/folder_order_test.py" "${include_dir}")
+# A name in one header can hide a name that a later header uses, so one file includes them all.
+# With TIDEGATE_CHECK_INCLUDES, another does so backwards, and each pair meets in both orders.
+set(orders forwards)
+if(TIDEGATE_CHECK_INCLUDES)
+    list(APPEND orders backwards)
+endif()
+foreach(order IN LISTS orders)
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/all_${order}.cpp")
+    list(JOIN top_includes "" content)
+    file(CONFIGURE OUTPUT "${source}" CONTENT "${content}")
+    tidegate_add_check(headers/all_${order} "${TIDEGATE_GCC}" ${flags} -fsyntax-only "${source}")
+    list(REVERSE top_includes)
+endforeach()
+
+tidegate_add_check(headers/layout "${Python3_EXECUTABLE}"
+    "${CMAKE_CURRENT_SOURCE_DIR}/layout_test.py" "${include_dir}")

@@ -1,6 +1,6 @@
 // A state that does not say how it is stored.
 // expect: Each needs a codec
-#include <tidegate/checkpoint/keyed_job.hpp>
+#include <tidegate/flow/keyed_job.hpp>
 
 struct totals {
     using key = int;

@@ -4,9 +4,9 @@
 #include <array>
 #include <mutex>
 
-#include <tidegate/core/node_pool.hpp>
-#include <tidegate/core/ref_counted.hpp>
-#include <tidegate/core/spin_lock.hpp>
+#include <tidegate/core/detail/node_pool.hpp>
+#include <tidegate/core/detail/ref_counted.hpp>
+#include <tidegate/core/detail/spin_lock.hpp>
 
 namespace model {
 namespace {
@@ -41,7 +41,7 @@ const check blocks_have_one_user("a block that crosses the depot has one user at
         expect(*block == 1);
         pool::deallocate(block, bytes);
     };
-    // It fills its shelf and its spare bundle, and then one more block sends a bundle to the depot.
+    // It fills its list and its spare bundle, and then one more block sends a bundle to the depot.
     signal is_nearly_full;
     const auto overflow = [&] {
         for (std::size_t count = 0; count < 2 * pool::bundle_blocks; ++count) {

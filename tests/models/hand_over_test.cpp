@@ -4,9 +4,9 @@
 #include <array>
 #include <optional>
 
-#include <tidegate/channel/writer_packer.hpp>
-#include <tidegate/channel/writer_waker.hpp>
-#include <tidegate/checkpoint/group_table.hpp>
+#include <tidegate/channel/detail/writer/packer.hpp>
+#include <tidegate/channel/detail/writer/waker.hpp>
+#include <tidegate/checkpoint/detail/state/group_table.hpp>
 #include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/order/epoch_manager.hpp>
 
@@ -61,7 +61,7 @@ const check last_ticket_frees("tickets on other threads may outlive their manage
 });
 
 const check turns_do_not_overlap("a writer's turns follow each other and miss no news", [] {
-    struct consumer final : tidegate::detail::writer_waker {
+    struct consumer final : tidegate::detail::writer_waker<> {
         consumer() : writer_waker(tidegate::inline_executor{}) {}
         using writer_waker::waker;
 
@@ -83,7 +83,7 @@ const check turns_do_not_overlap("a writer's turns follow each other and miss no
 });
 
 const check block_is_read_first("a packer reuses a block only after it has been read", [] {
-    tidegate::detail::writer_packer packer;
+    tidegate::detail::writer_packer<> packer;
     const auto pack = [&](std::byte value) {
         expect(packer.take_free_block());
         packer.append({&value, 1});
@@ -97,7 +97,7 @@ const check block_is_read_first("a packer reuses a block only after it has been 
 });
 
 const check snapshot_is_frozen("a snapshot of keyed state sees no later write", [] {
-    tidegate::detail::group_table table;
+    tidegate::detail::group_table<> table;
     table.put("key", "old");
     tidegate::detail::frozen_block frozen = table.freeze();
     const auto read = [&] {

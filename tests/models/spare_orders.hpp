@@ -23,23 +23,23 @@ inline constexpr auto spare_orders = [] {
         {"clock.hpp", "implicit fetch_add", "", release},
         {"clock.hpp", "load", "ticks", acquire},
         {"inbox.hpp", "implicit fetch_add", "", release},
-        {"shared_future.hpp", "implicit store", "", release},
-        {"shared_future.hpp", "implicit load", "", acquire},
-        {"queue_gate.hpp", "load", "word_", acquire},
+        {"shared_result.hpp", "implicit store", "", release},
+        {"shared_result.hpp", "implicit load", "", acquire},
+        {"queue/gate.hpp", "load", "word_", acquire},
 
-        // The hub's mutex orders `consumer_`, and with the seal also a lane's count of urgent ones.
-        {"queue_hub.hpp", "implicit load", "", relaxed},
-        {"queue_lane.hpp", "implicit fetch_add", "", relaxed},
-        {"queue_lane.hpp", "implicit fetch_sub", "", relaxed},
-        {"queue_lane.hpp", "implicit load", "", relaxed},
+        // The queue's mutex orders `consumer_`, and with the seal also a subtask's urgent count.
+        {"queue/shared_state.hpp", "implicit load", "", relaxed},
+        {"queue/subtask_state.hpp", "implicit fetch_add", "", relaxed},
+        {"queue/subtask_state.hpp", "implicit fetch_sub", "", relaxed},
+        {"queue/subtask_state.hpp", "implicit load", "", relaxed},
 
         // A first look, which an exchange then confirms.
-        {"queue_lane.hpp", "load", "seen = abandoned_", relaxed},
-        {"epoch_ledger.hpp", "load", "unnoticed_drop_.exchange", relaxed},
+        {"queue/subtask_state.hpp", "load", "seen = abandoned_", relaxed},
+        {"epoch_core.hpp", "load", "unnoticed_drop_.exchange", relaxed},
 
         // Room is published one way. The other way, the mutex does it.
-        {"queue_room.hpp", "exchange", "(true", acquire},
-        {"queue_room.hpp", "exchange", "(false", release},
+        {"queue/room.hpp", "exchange", "(true", acquire},
+        {"queue/room.hpp", "exchange", "(false", release},
 
         // Whatever brought the handle to a thread has also shown it the owner of that generation.
         {"inbox.hpp", "load", "== handle", relaxed},
@@ -50,9 +50,9 @@ inline constexpr auto spare_orders = [] {
 
         // These ARE needed, but Relacy cannot show it. It keeps the stores to one atomic, and all
         // sequentially consistent operations, in the order that they ran.
-        {"epoch_ledger.hpp", "store", "fast_path_.store(nullptr)", relaxed},
-        {"epoch_ledger.hpp", "store", "fast_path_.store(current_thread())", relaxed},
-        {"epoch_ledger.hpp", "exchange", "unnoticed_drop_", relaxed},
+        {"epoch_core.hpp", "store", "fast_path_.store(nullptr)", relaxed},
+        {"epoch_core.hpp", "store", "fast_path_.store(current_thread())", relaxed},
+        {"epoch_core.hpp", "exchange", "unnoticed_drop_", relaxed},
     });
 }();
 

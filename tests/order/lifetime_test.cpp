@@ -3,10 +3,8 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
-#include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -24,49 +22,6 @@ namespace {
 
 using plain_runner = tidegate::keyed_runner<int>;
 using void_futures = std::vector<tidegate::future<void>>;
-
-/// A serial executor from outside the library: one task at a time, on any thread of a pool.
-class strand {
-public:
-    explicit strand(tidegate::pool_executor pool) : pool_(pool) {}
-
-    void execute(tidegate::task work) const {
-        const std::lock_guard lock(line_->mutex);
-        line_->tasks.push_back(std::move(work));
-        if (line_->tasks.size() == 1) pool_.execute([self = *this] { self.run_all(); });
-    }
-
-    [[nodiscard]] bool running_in_this_thread() const {
-        return line_->runner == std::this_thread::get_id();
-    }
-
-private:
-    struct line {
-        std::mutex mutex;
-        std::deque<tidegate::task> tasks;  // the first keeps its place while it runs
-        std::atomic<std::thread::id> runner;
-    };
-
-    // Posting again after each task would leave the rest stranded if the pool closed meanwhile.
-    void run_all() const {
-        std::unique_lock lock(line_->mutex);
-        line_->runner = std::this_thread::get_id();
-        for (; !line_->tasks.empty(); line_->tasks.pop_front()) {
-            tidegate::task work = std::move(line_->tasks.front());
-            lock.unlock();
-            work();
-            lock.lock();
-        }
-        line_->runner = std::thread::id{};
-    }
-
-    tidegate::pool_executor pool_;
-    std::shared_ptr<line> line_ = std::make_shared<line>();
-};
-
-struct strand_policy : tidegate::default_runner_policy {
-    using executor_type = strand;
-};
 
 /// A back end that gives each request back, from a pool.
 auto echo_on(tidegate::pool_executor io) {
@@ -257,9 +212,11 @@ TEST_CASE("a runner and a batcher keep their order on a strand", "[runner][batch
     std::array<int, 7> counts{};  // plain data: the strand is its only guard
     std::vector<int> totals;
     tidegate::thread_pool pool{3};
-    const strand home{pool.get_executor()};
-    tidegate::keyed_runner<int, strand_policy> runner{home, {.max_in_flight = 5}};
-    tidegate::batcher<int, int, strand_policy> store{home, echo_on(pool.get_executor())};
+    const tidegate::strand strand{pool.get_executor()};
+    const auto home = strand.get_executor();
+    tidegate::keyed_runner<int, tidegate::strand_policy<>> runner{home, {.max_in_flight = 5}};
+    tidegate::batcher<int, int, tidegate::strand_policy<>> store{home,
+                                                                 echo_on(pool.get_executor())};
     CHECK(code_thrown_by([&] { return runner.drain(); }) == errc::wrong_thread);
 
     const auto increment = [&](decltype(runner)::context& own) {

@@ -283,4 +283,21 @@ TEST_CASE("timers take the user's policy and a coroutine, and let go of keys", "
 }
 
 }  // namespace
+TEST_CASE_METHOD(timed_stage, "timers that are destroyed unfired and unsaved are reported",
+                 "[timers]") {
+    set(1, {5, 9});
+    watermark(5);
+    const std::string ending = GENERATE("none", "close", "end of time", "save", "cancel");
+    if (ending == "close") runner->close();
+    if (ending == "end of time") watermark(end_of_time);
+    if (ending == "save") pending();
+    if (ending == "cancel") runner->cancel();
+    runner->drain().get();
+    runner.reset();
+    main.poll();
+    const bool is_lost = ending == "none" || ending == "close";
+    REQUIRE(unread.texts().size() == (is_lost ? 1 : 0));
+    if (is_lost) CHECK_THAT(unread.texts()[0], Catch::Contains("1 event timer(s) that never"));
+}
+
 }  // namespace timers

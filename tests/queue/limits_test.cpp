@@ -37,7 +37,46 @@ struct strict_policy : tidegate::default_queue_policy {
     static constexpr auto on_overflow = tidegate::overflow_mode::refuse;
 };
 
+std::function<void()> while_waiting;
+
+/// Runs what other threads would do while a producer waits for room.
+struct rival_policy : tidegate::default_queue_policy {
+    struct waiting {
+        static bool spin(const tidegate::work_probe& /*has_room*/) {
+            while_waiting();
+            return true;
+        }
+    };
+};
+
 }  // namespace
+
+TEST_CASE("a producer that takes every free slot cannot starve one that waits", "[queue]") {
+    tidegate::request_queue<int, rival_policy> queue{{.capacity = 2, .drain_limit = 1}};
+    auto subtask = queue.join();
+    const bool with_futures = GENERATE(false, true);
+    const auto as_is = [](const tidegate::result<int>& data) { return data.value(); };
+    int last = 0;
+    const auto rival_pushes = [&] {
+        ++last;
+        REQUIRE((with_futures ? subtask.try_push_when(tidegate::make_ready_future(last), as_is)
+                              : subtask.try_push(int{last})));
+    };
+    std::vector<int> taken;
+    const auto take = [&](tidegate::subtask_id, int number) { taken.push_back(number); };
+    while_waiting = [&] {
+        REQUIRE(last < 100);
+        (void)queue.drain(take);
+        rival_pushes();
+    };
+
+    rival_pushes();
+    rival_pushes();
+    with_futures ? subtask.push_when(tidegate::make_ready_future(-1), as_is) : subtask.push(-1);
+    queue.flush(take);
+    CHECK(taken == std::vector{1, 2, 3, 4, -1});
+    while_waiting = nullptr;
+}
 
 TEST_CASE("a full subtask refuses, consumes nothing, and leaves the others room", "[queue]") {
     fixture<strict_policy> f({.capacity = 1});

@@ -193,3 +193,13 @@ TEST_CASE("status says which subtask holds what", "[queue]") {
 }
 
 }  // namespace queue_test
+
+TEST_CASE("a failed result from a handler leaves the call that ran it", "[queue]") {
+    tidegate::request_queue<int> queue;
+    auto subtask = queue.join();
+    subtask.push(1);
+    const auto refuse = [](tidegate::subtask_id, int) {
+        return tidegate::result<void>::of([] { throw std::runtime_error("disk full"); });
+    };
+    CHECK_THROWS_WITH(queue.drain(refuse), "disk full");
+}

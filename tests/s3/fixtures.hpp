@@ -118,6 +118,23 @@ inline std::exception_ptr copy_by(route way, const tidegate::s3_file_system& s3,
         .failure();
 }
 
+/// Headers of an object, in the odd forms that they may have.
+inline const tidegate::s3_headers some_metadata{{"cache-control", "max-age=60"},
+                                                {"content-type", "text/csv; charset=utf-8"},
+                                                {"x-amz-meta-owner", "two  spaces"}};
+
+/// What the store has for this object under the names in `some_metadata`.
+inline tidegate::s3_headers stored_metadata(const std::string& path) {
+    namespace s3 = tidegate::detail::s3;
+    tidegate::s3_headers found;
+    s3::request asked{"HEAD", "read", s3::parse_object(path)};
+    asked.on_success = [&](const s3::response& answer) {
+        for (const auto& [name, value] : some_metadata) found[name] = answer.header(name.c_str());
+    };
+    s3::client({}).perform(std::move(asked), {});
+    return found;
+}
+
 inline const std::string no_failure = tidegate::describe(nullptr);
 
 }  // namespace test

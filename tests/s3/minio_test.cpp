@@ -4,6 +4,7 @@
 //     .scripts/with_minio --tls s3_tests [tls]
 #include <cstddef>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <span>
 #include <stop_token>
@@ -167,6 +168,38 @@ TEST_CASE_METHOD(on_minio, "an object is replaced only if that was asked for", "
     CHECK((read_file(s3, remote) == bytes));
 }
 
+TEST_CASE_METHOD(on_minio, "a second create is refused, even with the same bytes", "[.minio]") {
+    const std::string bytes = contents(GENERATE(as<std::size_t>{}, 0, 10, part_size + 1));
+    write_file(s3, remote, bytes);
+    CHECK(code_thrown_by([&] { write_file(s3, remote, bytes); }) == errc::already_exists);
+}
+
+TEST_CASE_METHOD(on_minio, "a copy within the store keeps the source's metadata", "[.minio]") {
+    const bool overwrite = GENERATE(false, true);
+    const std::string bytes = GENERATE("", "some bytes");
+    CAPTURE(overwrite, bytes);
+    s3_options options = minio_options();
+    options.object_headers = some_metadata;
+    write_file(s3_file_system{options}, remote, bytes);
+
+    const std::string twin = remote + "-twin";
+    REQUIRE(describe(copy_by(route::s3_copier, s3, {{remote, twin}}, {.overwrite = overwrite})) ==
+            no_failure);
+    CHECK(stored_metadata(twin) == some_metadata);
+}
+
+TEST_CASE_METHOD(on_minio, "the store accepts our checksums and extra headers", "[.minio]") {
+    const route way = GENERATE(route::s3_copier, route::stream);
+    const std::string bytes = contents(GENERATE(as<std::size_t>{}, 0, part_size + 7));
+    s3_options options = minio_options();
+    options.send_content_md5 = true;
+    options.request_headers = {{"X-Amz-Request-Payer", " requester "}, {"x-empty", ""}};
+
+    REQUIRE(describe(copy_by(way, s3_file_system{options}, {{local.put("up", bytes), remote}})) ==
+            no_failure);
+    CHECK((read_file(s3, remote) == bytes));
+}
+
 TEST_CASE_METHOD(on_minio, "a multipart writer that does not finish leaves no upload", "[.minio]") {
     const std::string bytes = contents(2 * part_size + 1);
     const const_bytes piece = std::as_bytes(std::span(bytes));
@@ -263,6 +296,8 @@ TEST_CASE_METHOD(on_minio, "wrong credentials are refused, and not repeated back
 TEST_CASE_METHOD(on_minio, "a missing bucket is not taken for an empty one", "[.minio]") {
     CHECK_THROWS_WITH(s3.list("s3://no-such-bucket/a"), Contains("NoSuchBucket"));
     CHECK_THROWS_WITH(write_file(s3, "s3://no-such-bucket/a", "x"), Contains("NoSuchBucket"));
+    CHECK(code_thrown_by([&] { return s3.open("s3://no-such-bucket/a"); }) ==
+          errc::invalid_argument);
 }
 
 TEST_CASE_METHOD(on_minio, "TLS works with a trusted certificate, and only then", "[.tls]") {

@@ -71,6 +71,9 @@ public:
                 return get(request);
             case s3_call::put:
                 return publish(request, request.http.body, metadata_of(request), "");
+            case s3_call::copy:
+                return publish(request, copied_by(request).bytes, copied_by(request).metadata,
+                               "CopyObjectResult");
             case s3_call::remove:
                 objects_.erase(request.http.path);
                 return {204};
@@ -83,8 +86,7 @@ public:
             case s3_call::abort:
                 uploads_.erase(request.param("uploadId"));
                 return {204};
-            case s3_call::copy:  // MinIO is the model for these two
-            case s3_call::list:
+            case s3_call::list:  // MinIO is the model for this
                 break;
         }
         return error_reply(501, "NotImplemented");
@@ -110,6 +112,11 @@ private:
     }
 
     std::string new_etag() { return '"' + std::to_string(++serial_) + '"'; }
+
+    /// Whole objects only, whose names need no encoding.
+    [[nodiscard]] const version& copied_by(const mock_request& request) const {
+        return objects_.at(request.header("x-amz-copy-source"));
+    }
 
     [[nodiscard]] mock_reply get(const mock_request& request) const {
         const auto found = objects_.find(request.http.path);
@@ -153,7 +160,12 @@ private:
         const auto upload = uploads_.find(request.param("uploadId"));
         if (upload == uploads_.end()) return error_reply(404, "NoSuchUpload");
         const std::string etag = new_etag();
-        upload->second.parts[request.param("partNumber")] = {request.http.body, etag};
+        version& part = upload->second.parts[request.param("partNumber")];
+        if (request.http.has_header("x-amz-copy-source")) {
+            part = {copied_by(request).bytes, etag};
+            return {200, "<CopyPartResult><ETag>" + etag + "</ETag></CopyPartResult>"};
+        }
+        part = {request.http.body, etag};
         return {200, "", {{"ETag", etag}}};
     }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <exception>
 #include <latch>
+#include <map>
 #include <stdexcept>
 #include <stop_token>
 #include <string>
@@ -13,6 +14,7 @@
 
 #include "s3/fixtures.hpp"
 #include "s3/mock_s3.hpp"
+#include "s3/on_mock.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
 
@@ -20,43 +22,6 @@ namespace {
 
 using namespace tidegate;
 using namespace test;
-
-struct on_mock {
-    on_mock() {
-        options.endpoint = mock.endpoint();
-        options.region = "us-east-1";
-        options.credentials = {"the-id", "hush-secret"};
-        options.max_attempts = 3;
-    }
-
-    std::exception_ptr copy(route way, copy_request request) const {
-        return copy_by(way, s3_file_system{options}, {std::move(request)},
-                       {.stop = stop.get_token()});
-    }
-    std::exception_ptr download(route way) const {
-        return copy(way, {"s3://bkt/key", local / "file"});
-    }
-    std::exception_ptr upload(route way, const std::string& bytes) const {
-        return copy(way, {local.put("file", bytes), "s3://bkt/key"});
-    }
-
-    bool stored(const std::string& bytes) const { return mock.object("/bkt/key") == bytes; }
-    bool nothing_stored() const { return !mock.object("/bkt/key") && mock.open_uploads() == 0; }
-    std::size_t count(s3_call call) const { return mock.seen(call).size(); }
-
-    clean_environment environment;
-    scratch_folder local;
-    std::stop_source stop;
-    mock_s3 mock;
-    s3_options options = quick_options();
-};
-
-auto either_route() { return Catch::Generators::values({route::s3_copier, route::stream}); }
-
-const std::string& two_parts() {
-    static const std::string bytes = contents(part_size + 1000);
-    return bytes;
-}
 
 /// Whether a request is for bytes of an object other than its first.
 bool is_later_range(const mock_request& request) {
@@ -298,6 +263,15 @@ TEST_CASE_METHOD(on_mock, "an upload that cannot be aborted is named in the fail
                Contains("EntityTooLarge") && Contains("may be left open"));
 }
 
+TEST_CASE_METHOD(on_mock, "a copy that keeps going is not ended by a missing source", "[s3]") {
+    const auto failure = copy_by(
+        route::s3_copier, s3_file_system{options},
+        {{local / "missing", "s3://bkt/first"}, {local.put("file", "bytes"), "s3://bkt/key"}},
+        {.keep_going = true});
+    CHECK(error_code_of(failure) == errc::not_found);
+    CHECK(stored("bytes"));
+}
+
 // Stopping. A call that missed its stop would wait until the test's time runs out.
 
 TEST_CASE_METHOD(on_mock, "a stop ends a download that has stalled", "[s3]") {
@@ -396,6 +370,67 @@ TEST_CASE_METHOD(on_mock, "a listed key that would leave its folder is refused t
     REQUIRE(s3_file_system{options}.list("s3://bkt/dir") ==
             std::vector<file_info>{{"s3://bkt/dir/" + name, 1}});
     CHECK(code_thrown_by([&] { return join_path(local.path(), name); }) == errc::invalid_argument);
+}
+
+TEST_CASE_METHOD(on_mock, "a folder's marker is not listed, even if it has a body", "[s3]") {
+    mock.always(s3_call::list, page_of("dir/img/",
+                                       "<Contents><Key>dir/</Key><Size>0</Size></Contents>"
+                                       "<Contents><Key>dir/img/a</Key><Size>0</Size></Contents>"));
+
+    CHECK(s3_file_system{options}.list("s3://bkt/dir") ==
+          std::vector<file_info>{{"s3://bkt/dir/img/a", 0}});
+}
+
+/// A prefix that other tools have filled. MinIO refuses such keys, so only the mock can hold them.
+struct with_untidy_keys : on_mock {
+    with_untidy_keys() {
+        std::string page;
+        for (const auto& [name, bytes] : objects) {
+            mock.put("/old/site/" + name, bytes);
+            page += "<Contents><Key>site/" + name + "</Key><Size>" + std::to_string(bytes.size()) +
+                    "</Size></Contents>";
+        }
+        mock.always(s3_call::list, {200, "<ListBucketResult>" + page + "</ListBucketResult>"});
+    }
+
+    tree_report copy_site(route way, const std::string& to, copy_options how = {}) const {
+        const s3_file_system s3{options};
+        if (way == route::s3_copier) how.copiers.emplace_back(s3_copier{s3});
+        thread_pool io(1);
+        return copy_tree(io.get_executor(), with_local_files(s3), "s3://old/site", to, how).get();
+    }
+
+    const std::map<std::string, std::string> objects{
+        {"/first", "1"}, {"a/../b", "2"}, {"a//b", "3"}, {"a/b", "4"},
+        {"img/", "5"},   {"img/x", "6"},  {"logs", ""},  {"logs/mon", "7"}};
+};
+
+TEST_CASE_METHOD(with_untidy_keys, "between buckets every key arrives unchanged", "[s3]") {
+    const route way = GENERATE(either_route());
+    const bool overwrite = GENERATE(false, true);
+    CAPTURE(way, overwrite);
+
+    CHECK(describe(copy_site(way, "s3://new/to", {.overwrite = overwrite}).report.failure()) ==
+          no_failure);
+    for (const auto& [name, bytes] : objects) {
+        CAPTURE(name);
+        CHECK(mock.object("/new/to/" + name) ==
+              (name == "img/" ? std::nullopt : std::optional(bytes)));
+    }
+}
+
+TEST_CASE_METHOD(with_untidy_keys, "a download skips markers and names what it leaves", "[s3]") {
+    const tree_report done = copy_site(GENERATE(either_route()), local.path());
+
+    std::vector<std::string> left;
+    for (std::size_t i = 0; i < done.sources.size(); ++i) {
+        if (!done.report.outcomes()[i]) left.push_back(done.sources[i]);
+    }
+    CHECK(left == std::vector<std::string>{"s3://old/site//first", "s3://old/site/a/../b",
+                                           "s3://old/site/a//b"});
+    for (const char* name : {"a/b", "img/x", "logs/mon"})
+        CHECK(local.holds(name, objects.at(name)));
+    CHECK(local.file_count() == 3);
 }
 
 TEST_CASE_METHOD(on_mock, "a broken listing is not taken for a short one", "[s3]") {

@@ -165,6 +165,28 @@ TEST_CASE_METHOD(with_profiles, "variables can name other profile files", "[s3]"
     CHECK(chosen() == "http://s3.test|us-east-1|other-id|");
 }
 
+TEST_CASE_METHOD(with_profiles, "another service's settings do not redirect S3", "[s3]") {
+    home.put(".aws/config",
+             "[default]\ndynamodb =\n  endpoint_url = http://dynamo.test\n  region = theirs\n"
+             "region = ours\nsts =\n[profile work]\n  endpoint_url = http://work.test\n"
+             "  sqs =\n    endpoint_url = http://sqs.test\n  region = work-region\n");
+    CHECK(chosen() == "|ours|default-id|");
+    CHECK(chosen({.profile = "work"}) == "http://work.test|work-region|work-id|work-token");
+
+    home.put(".aws/config", "[default]\ns3 =\n  endpoint_url = http://s3.test\n");
+    CHECK(chosen() == "http://s3.test|us-east-1|default-id|");
+}
+
+TEST_CASE_METHOD(with_profiles, "FIPS and dual-stack settings choose Amazon's host", "[s3]") {
+    const auto url = [] { return url_of(resolve({.region = "us-east-2"}), "s3://bkt/a"); };
+    home.put(".aws/config", "[default]\nuse_dualstack_endpoint = true\n");
+    CHECK(url() == "https://bkt.s3.dualstack.us-east-2.amazonaws.com/a");
+    set("AWS_USE_FIPS_ENDPOINT", "True");
+    CHECK(url() == "https://bkt.s3-fips.dualstack.us-east-2.amazonaws.com/a");
+    set("AWS_USE_DUALSTACK_ENDPOINT", "false");
+    CHECK(url() == "https://bkt.s3-fips.us-east-2.amazonaws.com/a");
+}
+
 TEST_CASE_METHOD(with_profiles, "a profile file is read however it was saved", "[s3]") {
     const std::string start = GENERATE("", "\xEF\xBB\xBF", "# a comment\n; another\n\n");
     const std::string end = GENERATE("\n", "\r\n", " \t\n  ");
@@ -223,6 +245,12 @@ TEST_CASE_METHOD(with_profiles, "bad settings are refused by name, with no secre
     SECTION("a region that would change the host") {
         options.region = "store.test/";
         refused_for("region");
+    }
+    SECTION("a header that would break or change a request") {
+        options.object_headers = GENERATE(
+            s3_headers{{"a: b", "hush"}}, s3_headers{{"a", "hush\r\nb: c"}},
+            s3_headers{{"If-None-Match", "hush"}}, s3_headers{{"a", "hush"}, {"A", "hush"}});
+        refused_for("header");
     }
     SECTION("no connections") {
         options.connections = 0;

@@ -1,9 +1,11 @@
 // The s5cmd copier: first with stand-ins that misbehave, then with the real program and MinIO.
 #include <chrono>
 #include <csignal>
+#include <cstdint>
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <thread>
@@ -14,11 +16,13 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <tidegate/adapters/s3.hpp>
 #include <tidegate/adapters/s5cmd.hpp>
 #include <tidegate/files/conformance.hpp>
 
+#include "s3/fixtures.hpp"
 #include "s5cmd/workbench.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
@@ -108,6 +112,7 @@ TEST_CASE("options that cannot work are refused") {
     };
     CHECK(refusal({.max_batch_files = 0}) == errc::invalid_argument);
     CHECK(refusal({.max_batch_bytes = 0}) == errc::invalid_argument);
+    CHECK(refusal({.stall_timeout = 0ms}) == errc::invalid_argument);
     CHECK(refusal({.credentials = s5cmd_credentials{"id"}}) == errc::invalid_argument);
 }
 
@@ -159,21 +164,87 @@ TEST_CASE("arguments and names reach s5cmd as text, and credentials only in its 
     CHECK_FALSE(holds(bench.read("variables"), "stale-token"));
 }
 
-TEST_CASE("the endpoint comes from the environment, and s5cmd never starts without a store") {
-    const workbench bench;
-    const scoped_variable specific("AWS_ENDPOINT_URL_S3", nullptr);
-    const scoped_variable general("AWS_ENDPOINT_URL", nullptr);
-    const scoped_variable own("S3_ENDPOINT_URL", nullptr);
-    const scoped_variable region("AWS_REGION", nullptr);
-    const scoped_variable default_region("AWS_DEFAULT_REGION", nullptr);
-    auto tool = bench.fake("echo $S3_ENDPOINT_URL");
-    tool.endpoint.clear();
+namespace {
 
+/// No AWS settings, and a stand-in that tells how it was started and copies nothing.
+struct choosing_a_store : test::clean_environment {
+    choosing_a_store() {
+        set("S3_ENDPOINT_URL", std::nullopt);
+        tool.endpoint.clear();
+    }
+
+    [[nodiscard]] std::string outcome(const s5cmd_copier& copier) const {
+        return describe(
+            copy_files(inline_executor{}, mount_table{}, one_download(bench), {.copiers = {copier}})
+                .get()
+                .failure());
+    }
+    [[nodiscard]] std::string outcome() const { return outcome(s5cmd_copier(tool)); }
+
+    workbench bench;
+    s5cmd_options tool = bench.fake(R"(echo "<$S3_ENDPOINT_URL|$AWS_REGION|$AWS_CA_BUNDLE> $*"
+        echo "$AWS_ACCESS_KEY_ID" >>"$here/ids")");
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(choosing_a_store, "s5cmd's store comes from the environment, or it never starts") {
     CHECK(cause_of(run_s5cmd(tool, one_download(bench))) == errc::invalid_argument);
-    const scoped_variable second("AWS_ENDPOINT_URL", "http://127.0.0.1:2");
-    CHECK(says(run_s5cmd(tool, one_download(bench)), "127.0.0.1:2"));
-    const scoped_variable third("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:3");
-    CHECK(says(run_s5cmd(tool, one_download(bench)), "127.0.0.1:3"));
+    set("S3_ENDPOINT_URL", "http://127.0.0.1:1");
+    CHECK_THAT(outcome(), Contains("<http://127.0.0.1:1|"));
+    set("AWS_ENDPOINT_URL", "http://127.0.0.1:2");
+    CHECK_THAT(outcome(), Contains("<http://127.0.0.1:2|"));
+    set("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:3");
+    CHECK_THAT(outcome(), Contains("<http://127.0.0.1:3|"));
+}
+
+TEST_CASE_METHOD(choosing_a_store, "s5cmd never starts for another store than a file system's") {
+    set("AWS_REGION", "north");
+    const std::string endpoint = "endpoint_url = http://127.0.0.1:2\n";
+    SECTION("the default profile has an endpoint") {
+        home.put(GENERATE(".aws/config", ".aws/credentials"),
+                 GENERATE_COPY("[default]\n" + endpoint, "[default]\ns3 =\n  " + endpoint,
+                               "\xEF\xBB\xBF[default]\r\n# [other]\r\nENDPOINT_URL=http://a\r\n"s,
+                               "[default]\nservices = s\n[services s]\ns3 =\n  " + endpoint));
+    }
+    SECTION("the chosen profile has one") {
+        set("AWS_CONFIG_FILE", home.put("config", "[profile work]\n" + endpoint));
+        CHECK_THAT(outcome(), Contains("<|north|>"));
+        SECTION("by a variable") { set("AWS_PROFILE", "work"); }
+        SECTION("by an argument") { tool.extra_arguments = {"--profile", "work"}; }
+    }
+    SECTION("only s5cmd would read the variable") { set("S3_ENDPOINT_URL", "http://127.0.0.1:2"); }
+
+    CHECK_THAT(outcome(), Contains("from an s3_file_system") && !Contains("it said"));
+    tool.endpoint = "http://127.0.0.1:3";
+    CHECK_THAT(outcome(), Contains("<http://127.0.0.1:3|north|>"));
+}
+
+TEST_CASE_METHOD(choosing_a_store, "a copier made from a file system uses its settings") {
+    set("S3_ENDPOINT_URL", "http://127.0.0.1:1");
+    home.put(".aws/config",
+             "[default]\nregion = north\n"
+             "[profile work]\nendpoint_url = http://127.0.0.1:2\nca_bundle = /work.pem\n");
+    int asked = 0;
+    const auto short_lived = [&] {
+        return s3_credentials{"id-" + std::to_string(++asked), "hush", "",
+                              std::chrono::system_clock::now()};
+    };
+    const s5cmd_copier copier(
+        s3_file_system({.credentials_provider = short_lived, .profile = "work"}), tool);
+    CHECK_THAT(outcome(copier), Contains("<http://127.0.0.1:2|us-east-1|/work.pem> --json"));
+    CHECK_THAT(outcome(copier), Contains("it said"));
+    CHECK(bench.read("ids") == "id-1\nid-2\n");
+
+    const s3_file_system unsigned_files({.credentials = s3_credentials{}, .verify_tls = false});
+    CHECK_THAT(outcome(s5cmd_copier(unsigned_files, tool)),
+               Contains("<|north|> --no-verify-ssl --no-sign-request"));
+    CHECK(test::code_thrown_by([&] { return s5cmd_copier(unsigned_files, {.region = "south"}); }) ==
+          errc::invalid_argument);
+    const s3_file_system encrypting(
+        {.credentials = s3_credentials{},
+         .object_headers = {{"x-amz-server-side-encryption", "aws:kms"}}});
+    CHECK_THROWS_WITH(s5cmd_copier(encrypting), Contains("object_headers"));
 }
 
 TEST_CASE("s5cmd inherits no input, no descriptor and no blocked or ignored signal") {
@@ -212,6 +283,8 @@ TEST_CASE("a download counts only with a success record and a file of that size"
     const auto [body, complaint] = GENERATE(table<std::string, std::string>({
         {"exit 0", "exited with status 0 without reporting"},
         {R"(each_copy 'printf hello >"$to"')", "exited with status 0 without reporting"},
+        {R"(echo '{"error":"retryable error: SlowDown"}'; echo the cause)", "it said: the cause"},
+        {R"(echo '{"error":"retryable error: SlowDown"}')", "retryable error: SlowDown"},
         {"kill -KILL $$", "was killed by signal 9"},
         {R"(printf 'rubbish\n\377\n[]\n7\n{"error":1}\n{"success":true}\n{'; exit 3)",
          "status 3 without reporting on it; it said: rubbish"},
@@ -241,9 +314,32 @@ TEST_CASE("a source of another size than expected fails as changed") {
     CHECK(bench.entries_left() == 0);
 }
 
+TEST_CASE("a download never joins two versions of an object") {
+    const workbench bench;
+    SECTION("one of unknown size comes in a single request") {
+        const auto tool = bench.fake(R"(cp "$script" "$here/commands"; )"s + downloads_hello);
+        run_s5cmd(tool, one_download(bench)).throw_if_failed();
+        CHECK(holds(bench.read("commands"), "--part-size 67108864 "));
+    }
+    SECTION("a large one counts only if its source is the same afterwards") {
+        const bool is_replaced = GENERATE(false, true);
+        bench.write("before", "1");
+        bench.write("after", is_replaced ? "2" : "1");
+        const auto tool = bench.fake(R"sh(if grep -q ^head "$script"; then
+            printf '{"key":"s3://b/key","size":60000000,"etag":"%s"}\n' "$(cat "$here/before")"
+            cp "$here/after" "$here/before"
+        else each_copy 'truncate -s 60000000 "$to"; report 60000000'; fi)sh");
+        const copy_report report =
+            run_s5cmd(tool, {{"s3://b/key", bench.path("out/file"), 60'000'000}});
+        CHECK(cause_of(report) == (is_replaced ? errc::source_changed : std::error_code()));
+        CHECK(bench.entries_left() == (is_replaced ? 0 : 1));
+    }
+}
+
 TEST_CASE("an error goes to its own request, with the code for its cause") {
     const auto [message, code] = GENERATE(table<std::string, errc>({
         {"NoSuchKey: gone status code: 404, request id: 1", errc::not_found},
+        {"NoSuchBucket: gone status code: 404, request id: 1", errc::invalid_argument},
         {"AccessDenied: no status code: 403, request id: 1", errc::permission_denied},
         {"open f: permission denied", errc::permission_denied},
         {"object already exists", errc::already_exists},
@@ -296,6 +392,38 @@ TEST_CASE("a download waits in a private directory beside its destination, and o
           std::filesystem::perms{0640});
 }
 
+TEST_CASE("a download that replaces a file keeps that file's permissions") {
+    const workbench bench;
+    const std::filesystem::perms mode{GENERATE(0600U, 0755U)};
+    std::filesystem::permissions(bench.write("out/file", "old"), mode);
+    run_s5cmd(bench.fake(downloads_hello), one_download(bench), {.overwrite = true})
+        .throw_if_failed();
+    CHECK(std::filesystem::status(bench.path("out/file")).permissions() == mode);
+}
+
+TEST_CASE("a private directory that is in use is not taken for an abandoned one") {
+    const workbench bench;
+    const detail::s5cmd::private_directory in_use(bench.path("."));
+    detail::s5cmd::private_directory::remove_abandoned(bench.path("."));
+    CHECK(std::filesystem::exists(in_use.file(".")));
+}
+
+TEST_CASE("a private directory that another machine may be using stays for a day") {
+    const workbench bench;
+    const std::string foreign = bench.path(detail::make_temporary_name());
+    const std::string users_own = bench.path("kept");
+    for (const std::string& each : {foreign, users_own}) std::filesystem::create_directory(each);
+    detail::s5cmd::private_directory::remove_abandoned(bench.path("."));
+    CHECK(std::filesystem::exists(foreign));
+
+    for (const std::string& each : {foreign, users_own}) {
+        std::filesystem::last_write_time(each, std::filesystem::last_write_time(each) - 25h);
+    }
+    detail::s5cmd::private_directory::remove_abandoned(bench.path("."));
+    CHECK(!std::filesystem::exists(foreign));
+    CHECK(std::filesystem::exists(users_own));
+}
+
 TEST_CASE("a directory is refused as a source and as a destination") {
     const workbench bench;
     const auto tool = bench.fake(downloads_hello);
@@ -332,6 +460,64 @@ TEST_CASE("an s5cmd that ignores SIGTERM is killed and reaped, and its partial f
     CHECK(has_no_children());
 }
 
+TEST_CASE("an s5cmd that moves no data is stopped, and the error names the limit") {
+    const workbench bench;
+    auto tool = bench.fake(R"(trap 'each_copy "refuse canceled"; exit 1' TERM; sleep 600 & wait)");
+    tool.stall_timeout = 20ms;
+    const copy_report report = run_s5cmd(tool, one_download(bench));
+    CHECK(cause_of(report) == errc::io_error);
+    CHECK(says(report, "no data for 20 ms (s5cmd_options::stall_timeout)"));
+    CHECK(bench.entries_left() == 0);
+    CHECK(has_no_children());
+}
+
+TEST_CASE("a transfer may take any time while its bytes move") {
+    const auto start = std::chrono::steady_clock::now();
+    detail::s5cmd::stall_watch watch(2min, start);
+    std::uint64_t moved = 0;
+    for (auto spent = 0h; spent <= 10h; ++spent) {
+        CHECK_FALSE(watch.has_stalled(moved += 2000, start + spent));
+    }
+    CHECK_FALSE(watch.has_stalled(moved + 8, start + 10h + 1min));
+    CHECK_FALSE(watch.has_stalled(std::nullopt, start + 10h + 2min));
+    CHECK(watch.has_stalled(moved + 16, start + 10h + 2min));
+}
+
+TEST_CASE("the bytes of an s5cmd behind a wrapper script count as moved") {
+    const workbench bench;
+    const auto tool = bench.fake(R"sh(sh -c 'head -c 1000000 /dev/zero >/dev/null
+        echo $PPID >"$0/ready"; exec sleep 600' "$here"; :)sh");
+    REQUIRE(::mkfifo(bench.path("ready").c_str(), S_IRWXU) == 0);
+    std::optional<std::uint64_t> moved;
+    (void)run_and_stop(tool, one_download(bench), [&] {
+        pid_t wrapper = 0;
+        std::ifstream(bench.path("ready")) >> wrapper;
+        moved = detail::s5cmd::bytes_moved_by(wrapper);
+    });
+    CHECK(moved.value_or(0) >= 2'000'000);
+}
+
+TEST_CASE("s5cmd does not outlive a killed process, and the next run removes what was left") {
+    const workbench bench;
+    // It first waits until its parent_death_pipe is tied, which sets O_ASYNC.
+    const auto tool = bench.fake(R"(exec 4>"$here/alive"
+        until grep -q '^flags:.*20000$' /proc/$$/fdinfo/3; do :; done
+        kill -KILL $PPID; sleep 20; echo survived >&4)");
+    REQUIRE(::mkfifo(bench.path("alive").c_str(), S_IRWXU) == 0);
+    const pid_t victim = ::fork();
+    REQUIRE(victim >= 0);
+    if (victim == 0) ::_exit(run_s5cmd(tool, one_download(bench)).failure() ? 1 : 0);
+
+    CHECK(std::ifstream(bench.path("alive")).get() == std::char_traits<char>::eof());
+    int status = 0;
+    REQUIRE(::waitpid(victim, &status, 0) == victim);
+    CHECK(WIFSIGNALED(status));
+
+    CHECK(bench.entries_left() == 2);
+    run_s5cmd(bench.fake(downloads_hello), one_download(bench)).throw_if_failed();
+    CHECK(bench.entries_left() == 1);
+}
+
 namespace {
 
 /// Stops a test that was started by hand from reaching whatever store its user has configured.
@@ -350,9 +536,10 @@ std::string in_bucket(const std::string& key) { return "s3://tidegate-test/" + k
 }  // namespace
 
 TEST_CASE("the real s5cmd conforms in each direction", "[.][minio]") {
+    require_private_minio();
     const workbench bench;
     const auto broken_promises = [](const std::string& from, const std::string& to) {
-        return check_file_copier(s5cmd_copier(), disk_and_minio(), from, to);
+        return check_file_copier(s5cmd_copier(s3_file_system()), disk_and_minio(), from, to);
     };
     const std::vector<std::string> none;
     CHECK(broken_promises(in_bucket("down"), bench.path("out")) == none);
@@ -458,6 +645,13 @@ TEST_CASE("an object is replaced only if asked to, and only by the expected size
     }
 }
 
+TEST_CASE("s5cmd keeps the metadata of an object that it copies within S3", "[.][minio]") {
+    require_private_minio();
+    write_file(s3_file_system({.object_headers = test::some_metadata}), in_bucket("typed"), "a,b");
+    run_s5cmd({}, {{in_bucket("typed"), in_bucket("typed-twin")}}).throw_if_failed();
+    CHECK(test::stored_metadata(in_bucket("typed-twin")) == test::some_metadata);
+}
+
 TEST_CASE("wrong credentials are denied, and a wrong argument is explained", "[.][minio]") {
     require_private_minio();
     const workbench bench;
@@ -467,7 +661,8 @@ TEST_CASE("wrong credentials are denied, and a wrong argument is explained", "[.
     CHECK(says(run_s5cmd({.extra_arguments = {"--bogus"}}, requests), "not defined: -bogus"));
 }
 
-TEST_CASE("the real s5cmd can be stopped while a server keeps it waiting", "[.][minio]") {
+TEST_CASE("the real s5cmd can be stopped, or times out, while a server keeps it waiting",
+          "[.][minio]") {
     require_private_minio();
     const workbench bench;
     const detail::descriptor listener(::socket(AF_INET, SOCK_STREAM, 0));
@@ -477,12 +672,18 @@ TEST_CASE("the real s5cmd can be stopped while a server keeps it waiting", "[.][
     REQUIRE(::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &length) == 0);
     REQUIRE(::listen(listener.get(), 1) == 0);
 
-    detail::descriptor connection;
-    const copy_report report = run_and_stop(
-        {.endpoint = "http://127.0.0.1:" + std::to_string(ntohs(address.sin_port))},
-        one_download(bench),
-        [&] { connection = detail::descriptor(::accept(listener.get(), nullptr, nullptr)); });
-    CHECK(cause_of(report) == errc::cancelled);
+    s5cmd_options tool{.endpoint = "http://127.0.0.1:" + std::to_string(ntohs(address.sin_port))};
+    SECTION("a stop") {
+        detail::descriptor connection;
+        const copy_report report = run_and_stop(tool, one_download(bench), [&] {
+            connection = detail::descriptor(::accept(listener.get(), nullptr, nullptr));
+        });
+        CHECK(cause_of(report) == errc::cancelled);
+    }
+    SECTION("the time limit") {
+        tool.stall_timeout = 200ms;
+        CHECK(says(run_s5cmd(tool, one_download(bench)), "stall_timeout"));
+    }
     CHECK(bench.entries_left() == 0);
     CHECK(has_no_children());
 }

@@ -1,9 +1,10 @@
 # Key groups, keyed_state and the three back ends, with a private redis-server to talk to.
 
-tidegate_add_test_program(state keyed_state_test.cpp redis_test.cpp)
+tidegate_add_test_program(state
+    job_failure_test.cpp keyed_state_test.cpp redis_server_test.cpp redis_test.cpp)
 target_link_libraries(state_tests PRIVATE tidegate::redis)
 if(NOT TIDEGATE_OTHER_STDLIB)
-    target_sources(state_tests PRIVATE local_backends_test.cpp)
+    target_sources(state_tests PRIVATE local_backends_test.cpp released_job_test.cpp)
     target_link_libraries(state_tests PRIVATE tidegate::rocksdb)
 endif()
 tidegate_add_check(state

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -43,6 +44,23 @@ struct forgetful_backend : memory_backend {
                          const snapshot_location& where) {
         return memory_backend::restore(0, groups, {}, where);
     }
+};
+
+/// Breaks a promise: its `check` empties the back end that was last restored.
+struct meddling_backend : memory_backend {
+    future<void> restore(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
+                         const snapshot_location& where) {
+        *restored = this;
+        return memory_backend::restore(id, groups, std::move(saved), where);
+    }
+    future<void> check(checkpoint_id /*id*/, key_group_range groups,
+                       const std::vector<saved_state>& /*saved*/,
+                       const snapshot_location& where) const {
+        return (*restored)->restore(0, groups, {}, where);
+    }
+    static bool restore_only_reads() { return false; }
+
+    memory_backend** restored;
 };
 
 using counts = keyed_state<std::string, int>;
@@ -100,6 +118,16 @@ TEST_CASE("the conformance suite finds a back end that loses its state", "[state
     CHECK_THAT(broken[0], StartsWith("keys and values are any bytes: "));
 }
 
+TEST_CASE("the conformance suite finds a check that changes state", "[state]") {
+    memory_backend* restored = nullptr;
+    const auto make = [&](const any_executor& io, const std::string&) {
+        return meddling_backend{memory_backend(io), &restored};
+    };
+    const lines broken = check_state_backend(make, memory_file_system(), "mem://scratch");
+    REQUIRE(broken.size() == 1);
+    CHECK_THAT(broken[0], StartsWith("a check, or a restore that only reads"));
+}
+
 TEST_CASE("a read sees the calls before it, whether or not they were waited for", "[keyed_state]") {
     const bool batches = GENERATE(false, true);
     front_rig rig(batches);
@@ -133,12 +161,36 @@ TEST_CASE("no snapshot covers a write that was refused", "[keyed_state]") {
     CHECK(test::code_of(rig.state.snapshot(1, rig.job.where)) == errc::queue_full);
 }
 
+TEST_CASE("a back end's failure is reported once, however many writes it fails", "[keyed_state]") {
+    front_rig rig(GENERATE(false, true));
+    const test::unread_failures unread;
+    const auto cause = failure_of([&] { rig.job.wait(rig.job.subtasks[0].apply({{8, true}})); });
+    for (int i = 0; i < 4000; ++i) (void)rig.state.write(std::to_string(i), i);
+    CHECK(failure_of([&] { rig.job.wait(rig.state.snapshot(1, rig.job.where)); }) == cause);
+    rig.job.loop.poll();
+    CHECK(unread.texts() == lines{describe(cause)});
+}
+
 TEST_CASE("a value of another type fails its own read alone", "[keyed_state]") {
     front_rig rig(GENERATE(false, true));
     rig.job.send({state_trial::write(encode<std::string>("a"), "no number")});
     rig.job.settle();
     check_failure(failure_of([&] { return rig.read("a"); }), errc::damaged, "stored value");
     CHECK(rig.read("b") == std::nullopt);
+}
+
+TEST_CASE("equal keys share their state, and a NaN key is refused", "[keyed_state]") {
+    front_rig rig(GENERATE(false, true));
+    keyed_state<double, double> state(rig.job.loop, rig.job.subtasks[0]);
+    rig.job.wait(state.write(-0.0, -0.0));
+    CHECK(std::signbit(rig.job.wait(state.read(0.0)).value()));
+
+    const double nan = std::nan("");
+    CHECK(test::code_thrown_by([&] { return state.read(nan); }) == errc::invalid_argument);
+    CHECK(test::code_thrown_by([&] { return state.write(nan, 1); }) == errc::invalid_argument);
+    CHECK(test::code_thrown_by([&] { return state.erase(nan); }) == errc::invalid_argument);
+    rig.job.wait(state.write(1, nan));
+    CHECK(std::isnan(rig.job.wait(state.read(1)).value()));
 }
 
 TEST_CASE("closed state refuses calls, and cancelled state drops the unsent", "[keyed_state]") {

@@ -11,11 +11,13 @@
 #include <vector>
 
 #include <rocksdb/listener.h>
+#include <unistd.h>
 
 #include <tidegate/adapters/rocksdb.hpp>
 #include <tidegate/executor.hpp>
 
 #include "state/rig.hpp"
+#include "support/scoped_variable.hpp"
 #include "support/threads.hpp"
 
 namespace state_test {
@@ -219,6 +221,26 @@ TEST_CASE_METHOD(disk_rig, "RocksDB clears what a killed run left, and nothing e
     };
     check_failure(failure_of([&] { return job_rig(under_a_file).kept; }), errc::invalid_argument,
                   "3/notes");
+}
+
+TEST_CASE_METHOD(disk_rig, "every RocksDB writes tables in the format of version 7", "[rocksdb]") {
+    job_rig job(rocksdb());
+    job.change(1);
+    job.checkpoint(1);
+    const std::string table = read_file(job.place.files, *tables_of(job).begin());
+    // A table ends with its format's version in four bytes, and a magic number in eight.
+    CHECK(table.substr(table.size() - 12, 4) == std::string("\5\0\0\0", 4));
+}
+
+TEST_CASE_METHOD(disk_rig, "RocksDB works in $TMPDIR, or else on a disk", "[rocksdb]") {
+    const test::scoped_variable named("TMPDIR", disk.root.c_str());
+    const job_rig job(
+        [](const any_executor& io, const std::string&) { return rocksdb_backend(io); });
+    CHECK(entries().size() == 1);
+
+    const test::scoped_variable unnamed("TMPDIR", GENERATE(as<const char*>{}, nullptr, ""));
+    const bool is_writable = ::access("/var/tmp", W_OK) == 0;
+    CHECK(detail::rocks::work_directory::default_parent() == (is_writable ? "/var/tmp" : "/tmp"));
 }
 
 TEST_CASE("key groups that are wrong under a right checksum are refused", "[memory]") {

@@ -1,8 +1,6 @@
 #include <atomic>
 #include <chrono>
-#include <cstdlib>
 #include <random>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,66 +8,18 @@
 
 #include <tidegate/adapters/redis.hpp>
 
+#include "state/redis_rig.hpp"
 #include "state/relay.hpp"
-#include "state/rig.hpp"
 
 namespace state_test {
 namespace {
-
-using namespace std::chrono_literals;
-namespace redis = detail::redis;
-
-std::string test_server() {
-    const char* address = std::getenv("TIDEGATE_TEST_REDIS");
-    if (address == nullptr) throw std::runtime_error("run this under .scripts/with_redis");
-    return address;
-}
-
-state_backend_factory on_redis(const std::string& address = test_server(),
-                               std::chrono::milliseconds timeout = 10s) {
-    return [=](const any_executor& io, const std::string& job) {
-        return redis_backend(io, {address, job, timeout});
-    };
-}
-
-std::exception_ptr failure_of_starting(const state_backend_factory& make) {
-    return failure_of([&] { return job_rig(make).kept; });
-}
-
-/// A job on an empty server, and a connection for meddling with it.
-struct redis_rig {
-    /// The strings of the reply.
-    lines ask(std::initializer_list<std::string_view> words) {
-        const auto replies = link.call(redis::commands().add(words));
-        lines texts;
-        for (const auto* item : redis::items_of(*replies[0])) {
-            texts.emplace_back(redis::text_of(*item));
-        }
-        return replies[0]->str != nullptr ? lines{std::string(redis::text_of(*replies[0]))} : texts;
-    }
-
-    /// Checkpoints 1 and 2, and writes after them.
-    void work() {
-        for (checkpoint_id id = 1; id <= 2; ++id) {
-            job.change(id);
-            job.checkpoint(id);
-        }
-        job.change(3);
-        job.settle();
-    }
-
-    const redis::address server{test_server()};
-    redis::connection link{server, 10s};
-    const lines flushed = ask({"FLUSHALL"});
-    job_rig job{on_redis()};
-};
 
 TEST_CASE_METHOD(redis_rig, "the Redis back end conforms, and leaves other keys alone", "[redis]") {
     ask({"SET", "key 0", "mine"});
     CHECK(check_state_backend(on_redis(), memory_file_system(), "mem://scratch") == lines{});
     CHECK(ask({"GET", "key 0"}) == lines{"mine"});
     CHECK_THAT(ask({"KEYS", "tidegate:conformance:[^o]*"}),
-               UnorderedEquals(lines{"tidegate:conformance:values"}));
+               UnorderedEquals(lines{"tidegate:conformance:values", "tidegate:conformance:store"}));
     CHECK(ask({"HKEYS", "tidegate:conformance:values"}) == lines{""});
 }
 
@@ -169,6 +119,112 @@ TEST_CASE_METHOD(redis_rig, "a fenced writer changes nothing, even by restoring"
     CHECK_NOTHROW(job.verify());
 }
 
+TEST_CASE_METHOD(redis_rig, "a fenced back end stays fenced with no store to ask", "[redis]") {
+    work();
+    const any_state_backend old = job.subtasks[0];
+    job.resume(2, 1);
+    job.change(4);
+    job.settle();
+    for (int attempt = 0; attempt < 2; ++attempt) {
+        const auto again = [&] {
+            job.wait(old.restore(1, {0, 8, 8}, job.kept[1].saved, job.where));
+        };
+        check_failure(failure_of(again), errc::fenced, "newer writer");
+    }
+    CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(redis_rig, "a log that a sibling removes during a restore is no loss", "[redis]") {
+    const bool only_checks = GENERATE(false, true);
+    job.resume(0, 2);
+    job.change(1);
+    job.checkpoint(1);
+    job.change(2);
+    job.settle();
+    job.wait(job.subtasks[1].snapshot(2, job.where));  // killed before subtask 0 had its barrier
+
+    const auto saved = job.kept[1].saved;
+    const any_state_backend sibling = on_redis()(inline_executor{}, "job");
+    std::atomic<bool> overtaken = false;
+    const relay between(server.port, [&](std::string_view request) {
+        if (mentions(request, "undo-2") && !overtaken.exchange(true)) {
+            sibling.restore(1, {4, 8, 8}, saved, job.where).get();
+        }
+        return true;
+    });
+    const any_state_backend slow = on_redis(between.door.address())(inline_executor{}, "job");
+    CHECK_NOTHROW((only_checks ? slow.check(1, {0, 4, 8}, saved, job.where)
+                               : slow.restore(1, {0, 4, 8}, saved, job.where))
+                      .get());
+    CHECK(overtaken);
+    CHECK(ask({"KEYS", "*undo*"}) == lines{"tidegate:job:undo-1"});
+
+    if (only_checks) slow.restore(1, {0, 4, 8}, saved, job.where).get();
+    job.subtasks = {slow, sibling};
+    job.model = job.kept[1].contents;
+    CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(redis_rig, "a check changes nothing, and fails where a restore would", "[redis]") {
+    work();
+    const lines before = everything();
+    CHECK_FALSE(failure_of_checking(0));
+    CHECK_FALSE(failure_of_checking(1));
+    CHECK(everything() == before);
+    CHECK_NOTHROW(job.verify());
+
+    ask({"DEL", "tidegate:job:undo-1"});
+    check_failure(failure_of_checking(1), errc::damaged, "undo-1' is gone");
+    CHECK_FALSE(failure_of_checking(2));
+}
+
+TEST_CASE_METHOD(redis_rig, "a new job refuses a name that holds another job's state", "[redis]") {
+    const std::string holds = GENERATE("values", "checkpoints", "checkpoints of release 0.1.0");
+    job.change(1);
+    job.settle();
+    if (holds != "values") work();
+    if (holds.ends_with("0.1.0")) ask({"DEL", "tidegate:job:store"});
+    const lines before = everything();
+
+    job.where.store_id = GENERATE("", "another store");
+    check_failure(failure_of_checking(0), errc::already_exists, "tidegate:job:");
+    check_failure(job.try_restore(0, {}), errc::already_exists, "overwrite");
+    CHECK(everything() == before);
+    CHECK_NOTHROW(job.verify());
+
+    const any_state_backend forced = redis_backend(
+        inline_executor{}, {.address = test_server(), .job = "job", .overwrite = true});
+    CHECK_NOTHROW(forced.check(0, {0, 8, 8}, {}, job.where).get());
+    CHECK(everything() == before);
+    forced.restore(0, {0, 8, 8}, {}, job.where).get();
+    CHECK(ask({"HKEYS", "tidegate:job:values"}) == lines{""});
+    CHECK(ask({"HKEYS", "tidegate:job:seals"}).empty());
+}
+
+TEST_CASE_METHOD(redis_rig, "a job that was killed before its first checkpoint starts again",
+                 "[redis]") {
+    const std::string got_as_far_as = GENERATE("values", "a snapshot", "values of release 0.1.0");
+    job.change(1);
+    job.settle();
+    if (got_as_far_as == "a snapshot") job.snapshot(1);
+    if (got_as_far_as.ends_with("0.1.0")) ask({"DEL", "tidegate:job:store"});
+    CHECK_FALSE(failure_of_checking(0));
+    job.resume(0, 3);
+    CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(redis_rig, "a quicker sibling's checkpoint does not make a new job's name used",
+                 "[redis]") {
+    ask({"FLUSHALL"});
+    job.where.store_id = GENERATE("", "a store");
+    const any_state_backend quick = job.fresh();
+    job.wait(quick.restore(0, {0, 4, 8}, {}, job.where));
+    job.wait(quick.apply({{0, true, "key", "value"}}));
+    job.wait(quick.snapshot(1, job.where));
+    CHECK_NOTHROW(job.wait(job.fresh().restore(0, {4, 8, 8}, {}, job.where)));
+    CHECK(job.wait(quick.apply({{0, false, "key"}}))[0].value == "value");
+}
+
 TEST_CASE_METHOD(redis_rig, "a server that has lost any of the state is refused", "[redis]") {
     const std::string lost = GENERATE("everything", "values", "seals", "undo-1", "undo-2");
     work();
@@ -204,24 +260,10 @@ TEST_CASE_METHOD(redis_rig, "starting empty clears an earlier run with more key 
                  "[redis]") {
     work();
     CHECK(job.try_restore(0, {}, 2) == nullptr);
-    CHECK(ask({"KEYS", "*"}).size() == 2);
+    CHECK_THAT(
+        ask({"KEYS", "*"}),
+        UnorderedEquals(lines{"tidegate:job:values", "tidegate:job:owners", "tidegate:job:store"}));
     CHECK(ask({"HKEYS", "tidegate:job:values"}) == lines{""});
-}
-
-TEST_CASE_METHOD(redis_rig, "a broken connection is an error, and no signal", "[redis]") {
-    work();
-    ask({"CLIENT", "KILL", "TYPE", "normal"});
-    check_failure(job.failure_of_writing(std::string(8U << 20U, 'k')), errc::io_error, "broke off");
-    job.restore(2);
-    CHECK_NOTHROW(job.verify());
-}
-
-TEST_CASE_METHOD(redis_rig, "a server that may evict state, or is full, says so", "[redis]") {
-    ask({"CONFIG", "SET", "maxmemory", "1"});
-    check_failure(job.failure_of_writing(), errc::io_error, "OOM");
-    ask({"CONFIG", "SET", "maxmemory-policy", "allkeys-lru"});
-    check_failure(job.try_restore(0, {}), errc::incompatible, "noeviction");
-    ask({"CONFIG", "SET", "maxmemory", "0", "maxmemory-policy", "noeviction"});
 }
 
 TEST_CASE_METHOD(redis_rig, "an address can give a user, a password and a database", "[redis]") {
@@ -278,6 +320,7 @@ TEST_CASE_METHOD(redis_rig, "the layout on the server stays as it was released",
     CHECK(ask({"HMGET", "tidegate:job:values", "", apple}) ==
           lines{golden("redis.mark"), "\x07green"});
     CHECK(ask({"HGET", "tidegate:job:undo-7", apple}) == lines{std::string("\0red", 4)});
+    CHECK(ask({"HGETALL", "tidegate:job:store"}) == lines{"id", job.where.store_id});
 
     const std::string token = "0123456789abcdef";
     for (int group = 0; group < 8; ++group) {

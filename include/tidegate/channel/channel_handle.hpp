@@ -1,4 +1,11 @@
-// Where the data that was in flight on a subtask's channels has been saved.
+// To restore the data that was in flight on a subtask's channels, one must know where each
+// channel's data was saved. A `channel_state` has a handle for each channel that had any.
+//
+//     const tidegate::channel_state state = std::move(saving).get();  // from a writer's start()
+//     for (const tidegate::channel_handle& handle : state.inputs()) {
+//         std::cout << handle.channel.index << " had " << handle.size << " bytes\n";
+//     }
+//     state.discard();  // once the checkpoint is no longer needed
 #pragma once
 
 #include <compare>
@@ -9,8 +16,9 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/channel/shared_file.hpp>
+#include <tidegate/channel/detail/shared_file.hpp>
 #include <tidegate/core/checkpoint_id.hpp>
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/files/state_handle.hpp>
 
 namespace tidegate {
@@ -50,8 +58,8 @@ struct channel_state_parts {
     checkpoint_id checkpoint = 0;
     std::vector<channel_handle> inputs{};
     std::vector<channel_handle> outputs{};
-    std::shared_ptr<shared_file> file{};  // null if no handle has extents
-    std::uint64_t member = 0;             // whose share of the file this is
+    std::shared_ptr<shared_file<>> file{};  // null if no handle has extents
+    std::uint64_t member = 0;               // whose share of the file this is
 
     std::vector<channel_handle>& handles(channel_side side) noexcept {
         return side == channel_side::input ? inputs : outputs;
@@ -94,6 +102,7 @@ public:
     }
 
     /// The whole shared file. There is none if the state is empty or inline.
+    template <class = detail::on_use>
     [[nodiscard]] std::optional<whole_file> file() const {
         if (!parts_.file) return std::nullopt;
         return parts_.file->where();
@@ -101,6 +110,7 @@ public:
 
     /// Gives up this subtask's share of the file. The last one blocks to remove it, and throws if
     /// that fails. It may be called again.
+    template <class = detail::on_use>
     void discard() const {
         if (parts_.file) parts_.file->discard(parts_.member);
     }

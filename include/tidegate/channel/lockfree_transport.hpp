@@ -1,4 +1,10 @@
-// A subtask's requests in a Boost.Lockfree ring.
+// A push should neither lock nor allocate. This transport keeps one subtask's requests in a ring,
+// whose ends a Boost.Lockfree queue tracks. It is a `request_queue`'s default.
+//
+//     tidegate::lockfree_transport<std::string> ring{256};
+//     std::string request = "flush";
+//     if (ring.try_push(request)) assert(ring.at(0) == "flush");
+//     ring.pop(ring.size());
 #pragma once
 
 #include <algorithm>
@@ -10,7 +16,7 @@
 
 #include <boost/lockfree/spsc_queue.hpp>
 
-#include <tidegate/core/prefetch.hpp>
+#include <tidegate/core/detail/prefetch.hpp>
 
 namespace tidegate {
 

@@ -1,4 +1,11 @@
-// A subtask's requests in a deque under a mutex.
+// A ring holds memory for its whole capacity, even when it is empty. This transport keeps one
+// subtask's requests in a deque under a mutex instead.
+//
+//     struct small_when_idle : tidegate::default_queue_policy {
+//         template <class Request>
+//         using transport = tidegate::mutex_transport<Request>;
+//     };
+//     tidegate::request_queue<std::string, small_when_idle> queue{{.capacity = 1'000'000}};
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,10 @@
-// How a `request_queue` is configured, and what it says about itself.
+// Users of a `request_queue` differ in how requests are held, how threads wait, and what a full
+// subtask does. A policy chooses those at compile time, and `queue_options` sets the sizes.
+//
+//     struct never_waits : tidegate::default_queue_policy {
+//         static constexpr auto on_overflow = tidegate::overflow_mode::refuse;
+//     };
+//     tidegate::request_queue<std::string, never_waits> queue{{.capacity = 64}};
 #pragma once
 
 #include <concepts>

@@ -1,16 +1,23 @@
-// Many subtasks send requests to one consumer, and none of them can hold up another.
+// Many subtasks send requests to one consumer. In one shared queue, a subtask that is busy or waits
+// for data would hold up the others. Here each subtask has its own order, and they take turns.
+//
+//     tidegate::request_queue<std::string> queue;
+//     auto subtask = queue.join();
+//     subtask.push("hello");
+//     queue.close();
+//     queue.run([](tidegate::subtask_id, const std::string& text) { std::puts(text.c_str()); });
 #pragma once
 
 #include <concepts>
-#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
 
+#include <tidegate/channel/detail/queue/consumer.hpp>
 #include <tidegate/channel/mutex_transport.hpp>
-#include <tidegate/channel/queue_consumer.hpp>
 #include <tidegate/channel/queue_policy.hpp>
 #include <tidegate/channel/queue_subtask.hpp>
+#include <tidegate/core/callback.hpp>
 
 namespace tidegate {
 
@@ -20,6 +27,7 @@ namespace tidegate {
 /// Either way it is given `on_request(subtask_id, Request&&)` for each request, and
 /// `on_left(subtask_id)` once for each subtask, after its last request. What a handler throws
 /// leaves the call that ran it; that request counts as taken, and the consumer must call again.
+/// A failed `result` counts as thrown. A handler cannot be a coroutine or return a future.
 ///
 /// Thread safety: one consumer at a time, on any thread. `join`, `close`, `cancel` and `status`
 /// may be called from anywhere, handlers included.
@@ -35,18 +43,19 @@ public:
     /// consumer starts idle. It runs with no lock held, on the thread that pushed, left, closed or
     /// completed a future; such a call may still be under way when the queue is destroyed. It is
     /// let go when the consumer has finished. What it throws goes to the hook for unread failures.
-    explicit request_queue(queue_options options = {}, std::function<void()> waker = {})
+    explicit request_queue(queue_options options = {}, callback<void()> waker = {})
         : state_(std::make_shared<state>(checked(options), std::move(waker))) {}
 
     request_queue(const request_queue&) = delete;
     request_queue& operator=(const request_queue&) = delete;
-    ~request_queue() { state_->hub.cancel(false); }
+    ~request_queue() { state_->shared.cancel(false); }
 
     /// Adds a subtask. Throws `errc::closed` after `close` or `cancel`.
     [[nodiscard]] subtask join() {
-        auto lane = std::make_shared<detail::queue_lane<Request, Policy>>(state_->capacity);
-        state_->hub.join(lane);
-        return {{state_, &state_->hub}, std::move(lane)};
+        auto joiner =
+            std::make_shared<detail::queue_subtask_state<Request, Policy>>(state_->capacity);
+        state_->shared.join(joiner);
+        return {{state_, &state_->shared}, std::move(joiner)};
     }
 
     /// Takes what is ready, up to `drain_limit` requests. Never waits for a request or a future.
@@ -93,20 +102,20 @@ public:
     }
 
     /// Makes every subtask leave and lets none join. The consumer gets the rest, then `finished`.
-    void close() noexcept { hold()->hub.close(); }
+    void close() noexcept { hold()->shared.close(); }
 
     /// Closes, and destroys what is queued: at once, or when a running handler has returned. The
     /// consumer gets nothing more, not even departures.
-    void cancel() noexcept { hold()->hub.cancel(true); }
+    void cancel() noexcept { hold()->shared.cancel(true); }
 
-    [[nodiscard]] queue_status status() const { return state_->hub.status(); }
+    [[nodiscard]] queue_status status() const { return state_->shared.status(); }
 
 private:
     struct state {
-        state(const queue_options& options, std::function<void()> waker)
-            : hub(std::move(waker)), consumer(hub, options), capacity(options.capacity) {}
+        state(const queue_options& options, callback<void()> waker)
+            : shared(std::move(waker)), consumer(shared, options), capacity(options.capacity) {}
 
-        detail::queue_hub<Request, Policy> hub;
+        detail::queue_shared_state<Request, Policy> shared;
         detail::queue_consumer<Request, Policy> consumer;
         std::size_t capacity;
     };
@@ -128,12 +137,12 @@ private:
     }
 
     static void wait_in(state& held) {
-        if (detail::in_task() || held.hub.is_consuming_here() || detail::owns_open_mailbox()) {
+        if (detail::in_task() || held.shared.is_consuming_here() || detail::owns_open_mailbox()) {
             detail::raise(errc::would_deadlock,
                           "a task, a handler or a mailbox's thread may not wait for requests; give "
                           "the queue a waker that posts a call of drain()");
         }
-        if (!held.hub.is_awake()) held.consumer.wait();
+        if (!held.shared.is_awake()) held.consumer.wait();
     }
 
     /// A handler, a waker or a request's destructor may destroy the queue during a call.

@@ -1,4 +1,9 @@
-// Handles as bytes, to keep them in a checkpoint's metadata and to read them back after a restart.
+// A `channel_state` must outlive its process to be of use. These functions turn it into bytes for a
+// checkpoint's metadata, and a registry reads it back after a restart.
+//
+//     const std::string stored = tidegate::store_channel_state(state);
+//     tidegate::channel_state_registry registry{files};
+//     const tidegate::channel_state again = registry.load(stored);
 #pragma once
 
 #include <cstddef>
@@ -12,12 +17,12 @@
 #include <variant>
 #include <vector>
 
-#include <tidegate/channel/channel_format.hpp>
 #include <tidegate/channel/channel_handle.hpp>
+#include <tidegate/channel/detail/channel_format.hpp>
+#include <tidegate/channel/detail/handle_format.hpp>
 #include <tidegate/core/byte_stream.hpp>
-#include <tidegate/core/codec.hpp>
-#include <tidegate/files/frame_reader.hpp>
-#include <tidegate/files/frame_writer.hpp>
+#include <tidegate/core/detail/on_use.hpp>
+#include <tidegate/files/detail/frames/reader.hpp>
 
 namespace tidegate {
 
@@ -27,92 +32,15 @@ struct described_channel_state {
     std::vector<state_handle> handles;  ///< The shared file as a `whole_file`, or nothing.
 };
 
-namespace detail {
-
-inline void put_handles(const std::vector<channel_handle>& handles, byte_writer& out) {
-    out.put_number(handles.size());
-    for (const channel_handle& handle : handles) {
-        out.put_number(handle.channel.gate);
-        out.put_number(handle.channel.index);
-        if (handle.extents.empty()) {
-            out.put_string(bytes_as_text(handle.bytes));
-            continue;
-        }
-        out.put_number(handle.size);
-        out.put_number(handle.frame_kind);
-        out.put_number(handle.extents.size());
-        std::uint64_t end = channel_data_start;
-        for (const auto [offset, size] : handle.extents) {
-            out.put_number(offset - std::exchange(end, offset + size));
-            out.put_number(size);
-        }
-    }
-}
-
-inline void get_extents(byte_reader& in, std::uint64_t file_size, channel_handle& handle) {
-    handle.size = in.get_number(file_size);
-    handle.frame_kind = codec<std::uint32_t>::decode(in);
-    std::uint64_t end = channel_data_start;
-    for (std::size_t left = in.get_count(); left > 0; --left) {
-        const std::uint64_t offset = end + in.get_number(file_size - end);
-        end = offset + in.get_number(file_size - offset);
-        handle.extents.push_back({offset, end - offset});
-    }
-    if (handle.extents.empty()) in.fail("a channel has no extent");
-}
-
-/// `file_size` is 0 for inline state.
-inline std::vector<channel_handle> get_handles(byte_reader& in, std::uint64_t file_size) {
-    std::vector<channel_handle> handles;
-    for (std::size_t left = in.get_count(); left > 0; --left) {
-        channel_handle handle;
-        handle.channel = {codec<std::uint32_t>::decode(in), codec<std::uint32_t>::decode(in)};
-        if (!handles.empty() && handles.back().channel >= handle.channel) {
-            in.fail("a channel is out of order, or has two handles");
-        }
-        if (file_size > 0) {
-            get_extents(in, file_size, handle);
-        } else {
-            const const_bytes bytes = text_as_bytes(in.get_string());
-            handle.bytes.assign(bytes.begin(), bytes.end());
-            handle.size = bytes.size();
-        }
-        if (handle.size == 0) in.fail("a channel has no data");
-        handles.push_back(std::move(handle));
-    }
-    return handles;
-}
-
-inline std::string describe_channel_state(const channel_state_parts& state, bool with_path) {
-    byte_writer out;
-    out.put_number(state.checkpoint);
-    out.put_number(state.file ? state.file->where().size : 0);
-    if (const shared_file* file = state.file.get()) {
-        // Read back, it would be taken for one of the shares that are left.
-        const std::uint64_t shares = file->shares_left();
-        if (!file->is_held_by(state.member)) {
-            raise(errc::no_state, "this state's share of '" + file->where().path +
-                                      "' has been discarded, so it cannot be stored");
-        }
-        out.put_string(with_path ? std::string_view(file->where().path) : "");
-        out.put_word(file->label());
-        out.put_number(shares);
-        out.put_number(state.member);
-    }
-    put_handles(state.inputs, out);
-    put_handles(state.outputs, out);
-    return std::string(bytes_as_text(frame(channel_handles_format, out.bytes())));
-}
-
-}  // namespace detail
-
 /// The bytes that `channel_state_registry::load` takes. Throws `errc::no_state` after `discard()`.
-inline std::string store_channel_state(const channel_state& state) {
+template <class = detail::on_use>
+std::string store_channel_state(const channel_state& state) {
     return detail::describe_channel_state(state.parts(), true);
 }
 
 /// The parts that `channel_state_registry::join` takes. Throws `errc::no_state` after `discard()`.
-inline described_channel_state split_channel_state(const channel_state& state) {
+template <class = detail::on_use>
+described_channel_state split_channel_state(const channel_state& state) {
     described_channel_state parts{detail::describe_channel_state(state.parts(), false), {}};
     if (auto file = state.file()) parts.handles.emplace_back(std::move(*file));
     return parts;
@@ -122,21 +50,24 @@ inline described_channel_state split_channel_state(const channel_state& state) {
 ///
 /// A stored state knows how many shared its file. The file is removed when that many states from
 /// one registry have been discarded, so reading back only some of them never costs the rest their
-/// data. States may outlive the registry.
+/// data. States may outlive the registry, which forgets a file some time after its removal.
 ///
 /// Thread safety: one thread at a time. It does no I/O.
 class channel_state_registry {
 public:
     /// `files` is where the states' paths lead.
+    template <class = detail::on_use>
     explicit channel_state_registry(any_file_system files) : files_(std::move(files)) {}
 
     /// Throws `errc::damaged` or `newer_format`, with `name` and the offset.
+    template <class = detail::on_use>
     channel_state load(std::string_view stored, std::string_view name = "a stored channel_state") {
         return join(stored, {}, name);
     }
 
     /// The file may have moved: `handles` says where it is now. Also throws `errc::incompatible`,
     /// if they do not fit the description.
+    template <class = detail::on_use>
     channel_state join(std::string_view description, std::span<const state_handle> handles,
                        std::string_view name = "a stored channel_state") {
         byte_reader in = detail::unframe(detail::channel_handles_format,
@@ -162,6 +93,7 @@ public:
     }
 
 private:
+    template <class = detail::on_use>
     static void locate(whole_file& file, std::span<const state_handle> handles,
                        std::string_view name) {
         if (handles.empty() && (file.size == 0 || !file.path.empty())) return;
@@ -177,16 +109,28 @@ private:
         file.path = given->path;
     }
 
-    std::shared_ptr<detail::shared_file> share(const whole_file& file, std::uint64_t label,
-                                               std::uint64_t shares) {
+    template <class = detail::on_use>
+    std::shared_ptr<detail::shared_file<>> share(const whole_file& file, std::uint64_t label,
+                                                 std::uint64_t shares) {
+        if (known_.size() >= forget_at_) forget_removed_files();
         auto& known = known_[{file.path, label}];
-        if (!known) known = std::make_shared<detail::shared_file>(files_, file, label, shares);
+        if (!known) known = std::make_shared<detail::shared_file<>>(files_, file, label, shares);
         known->expect_shares(shares);
         return known;
     }
 
+    /// Runs when `known_` has doubled, so that the cost for each entry is constant.
+    template <class = detail::on_use>
+    void forget_removed_files() {
+        std::erase_if(known_, [](const auto& entry) {
+            return entry.second.use_count() == 1 && entry.second->shares_left() == 0;
+        });
+        forget_at_ = 2 * known_.size();
+    }
+
     any_file_system files_;
-    std::map<std::pair<std::string, std::uint64_t>, std::shared_ptr<detail::shared_file>> known_;
+    std::size_t forget_at_ = 0;
+    std::map<std::pair<std::string, std::uint64_t>, std::shared_ptr<detail::shared_file<>>> known_;
 };
 
 }  // namespace tidegate

@@ -1,4 +1,10 @@
-// The settings of channel-state writers, and what a writer says about itself.
+// More subtasks to a file mean fewer files, and a longer wait for the slowest subtask. These
+// options set that, and the bounds on what channel-state writers may queue.
+//
+//     tidegate::channel_state_factory factory{
+//         io.get_executor(), files, "checkpoints", {.subtasks_per_file = 10}};
+//     tidegate::channel_state_writer writer = factory.join("map");
+//     for (const std::string& cause : writer.status().waiting_for) std::puts(cause.c_str());
 #pragma once
 
 #include <cstddef>
@@ -28,8 +34,9 @@ struct channel_state_options {
     std::size_t ring_size = 4096;
     /// Checkpoints of one group that have been finished and are still to be written.
     std::size_t max_pending_checkpoints = 1000;
-    /// Results come only once the file would survive a loss of power.
-    bool sync = false;
+    /// Results come only once the file would survive a loss of power, so that no manifest names
+    /// a file that is then gone.
+    bool sync = true;
     any_checksum checksum{};
 };
 

@@ -1,12 +1,19 @@
-// Checks that a state back end keeps the promises of its concept. Needs no test framework.
+// A state back end makes promises that its concept cannot check, about order, snapshots and damage.
+// This header checks them, and needs no test framework.
+//
+//     const auto make = [](const tidegate::any_executor& io, const std::string& /*job*/) {
+//         return tidegate::memory_backend(io);
+//     };
+//     const auto broken = tidegate::check_state_backend(make, files, "scratch");
+//     for (const std::string& line : broken) std::puts(line.c_str());
 #pragma once
 
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <tidegate/checkpoint/backend_conformance_checks.hpp>
-#include <tidegate/checkpoint/backend_conformance_trial.hpp>
+#include <tidegate/checkpoint/detail/conformance/checks.hpp>
+#include <tidegate/checkpoint/detail/conformance/trial.hpp>
 
 namespace tidegate {
 

@@ -1,4 +1,11 @@
-// The marker that cuts a stream into what a checkpoint covers and what comes after it.
+// A checkpoint must cover the same part of a stream in every subtask. A barrier is the marker that
+// travels with the data, and cuts the stream into what the checkpoint covers and what comes after.
+//
+//     const tidegate::checkpoint_barrier barrier{
+//         .id = 7,
+//         .kind = tidegate::barrier_kind::aligned_with_timeout,
+//         .timestamp = std::chrono::steady_clock::now(),
+//         .timeout = std::chrono::seconds(1)};  // then it overtakes the data ahead of it
 #pragma once
 
 #include <concepts>

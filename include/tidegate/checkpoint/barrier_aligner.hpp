@@ -1,4 +1,9 @@
-// Decides when a subtask with several inputs takes its snapshot, and which data goes with it.
+// A subtask with several inputs gets a checkpoint's barrier on each, at different times. The
+// aligner decides when the subtask takes its snapshot, and which data is saved with it.
+//
+//     tidegate::barrier_aligner aligner{channels, 2};  // your `barrier_channels`
+//     aligner.on_barrier(0, {.id = 1});                // calls channels.block(0)
+//     aligner.on_barrier(1, {.id = 1});                // calls snapshot, resume(0) and complete(1)
 #pragma once
 
 #include <algorithm>
@@ -11,6 +16,7 @@
 #include <vector>
 
 #include <tidegate/checkpoint/barrier.hpp>
+#include <tidegate/core/callback.hpp>
 #include <tidegate/core/checkpoint_id.hpp>
 #include <tidegate/core/clock.hpp>
 #include <tidegate/core/error.hpp>
@@ -62,11 +68,11 @@ public:
     void on_announcement(std::size_t channel, const checkpoint_barrier& barrier) {
         const call_scope scope(*this);
         input& from = open_input(channel);
-        // One that waits its turn must not subsume those that are queued ahead of it.
+        // A barrier that cannot overtake must not subsume the barriers that are queued ahead of it.
         if (is_new(barrier.id) && !may_overtake(barrier)) return;
-        if (!take_up(barrier) || from.arrived) return;
+        if (!begin_if_new(barrier) || from.arrived) return;
         from.announced = true;
-        if (unaligned_) return hurry(channel);
+        if (unaligned_) return overtake_if_announced(channel);
         if (must_overtake(barrier)) turn_unaligned();
     }
 
@@ -74,7 +80,7 @@ public:
     void on_barrier(std::size_t channel, const checkpoint_barrier& barrier) {
         const call_scope scope(*this);
         input& from = open_input(channel);
-        if (!take_up(barrier) || from.arrived) return;
+        if (!begin_if_new(barrier) || from.arrived) return;
         from.arrived = true;
         from.announced = false;
         const bool first = std::exchange(first_barrier_, false);
@@ -87,10 +93,10 @@ public:
             turn_unaligned();
         }
         if (unaligned_) {
-            channels_.save_overtaken(channel, barrier.id);
+            detail::call_to_end([&] { return channels_.save_overtaken(channel, barrier.id); });
         } else if (!last) {
             from.blocked = true;
-            channels_.block(channel);
+            detail::call_to_end([&] { return channels_.block(channel); });
         }
         if (last) complete();
     }
@@ -123,7 +129,7 @@ public:
         if (pending_ && pending_->id == id) return end_with(std::move(cause));
         if (closed_ || !is_new(id)) return;
         supersede(id);
-        channels_.abort(id, std::move(cause));
+        detail::call_to_end([&] { return channels_.abort(id, std::move(cause)); });
     }
 
     /// Ignores newer checkpoints from now on. The pending one may still complete.
@@ -226,7 +232,7 @@ private:
     }
 
     /// Whether `barrier` belongs to the pending checkpoint, which it begins if it is new.
-    bool take_up(const checkpoint_barrier& barrier) {
+    bool begin_if_new(const checkpoint_barrier& barrier) {
         if (closed_ || !is_new(barrier.id)) return pending_ && pending_->id == barrier.id;
         supersede(barrier.id);
         for (input& each : inputs_) each = {.ended = each.ended, .arrived = each.ended};
@@ -250,12 +256,13 @@ private:
     void turn_unaligned() {
         unaligned_ = true;
         if (!first_barrier_) take_snapshot();
-        for (std::size_t channel = 0; channel < inputs_.size(); ++channel) hurry(channel);
+        for (std::size_t channel = 0; channel < inputs_.size(); ++channel)
+            overtake_if_announced(channel);
     }
 
-    void hurry(std::size_t channel) {
+    void overtake_if_announced(std::size_t channel) {
         if (std::exchange(inputs_[channel].announced, false)) {
-            channels_.overtake(channel, pending_->id);
+            detail::call_to_end([&] { return channels_.overtake(channel, pending_->id); });
         }
     }
 
@@ -269,7 +276,7 @@ private:
         }
         snapshot_taken_ = true;
         try {
-            channels_.snapshot(onward);
+            detail::call_to_end([&] { return channels_.snapshot(onward); });
         } catch (...) {
             end_with(std::current_exception());
             throw;
@@ -278,15 +285,18 @@ private:
 
     void complete() {
         if (!snapshot_taken_) take_snapshot();
-        channels_.complete(release());
+        detail::call_to_end([&] { return channels_.complete(release()); });
     }
 
-    void end_with(std::exception_ptr cause) { channels_.abort(release(), std::move(cause)); }
+    void end_with(std::exception_ptr cause) {
+        detail::call_to_end([&] { return channels_.abort(release(), std::move(cause)); });
+    }
 
     checkpoint_id release() {
         const checkpoint_id id = std::exchange(pending_, std::nullopt)->id;
         for (std::size_t channel = 0; channel < inputs_.size(); ++channel) {
-            if (std::exchange(inputs_[channel].blocked, false)) channels_.resume(channel);
+            if (std::exchange(inputs_[channel].blocked, false))
+                detail::call_to_end([&] { return channels_.resume(channel); });
         }
         return id;
     }

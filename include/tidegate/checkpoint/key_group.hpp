@@ -1,5 +1,9 @@
-// Keys are dealt into a fixed number of groups, and whole groups are dealt to subtasks. So state
-// that is saved by group can be resumed by any number of subtasks.
+// Saved state must be resumable by any number of subtasks. So keys are hashed into a fixed number
+// of groups, state is saved by group, and each subtask gets a range of whole groups.
+//
+//     const tidegate::key_group group = tidegate::key_group_of("apples");
+//     const std::size_t subtask = tidegate::subtask_of(group, 4);  // of 4 subtasks
+//     assert(tidegate::key_groups_of(subtask, 4).contains(group));
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,10 @@
-// Typed reads and writes of single keys, which reach a state back end in batches.
+// A state back end takes batches of bytes, and logic wants one typed value at a time. `keyed_state`
+// encodes single reads and writes, and gathers them into batches in the order of the calls.
+//
+//     tidegate::keyed_state<std::string, int> stock{mailbox, backend};
+//     mailbox.run_until(stock.backend().restore(0, {}, {}, where));  // start empty
+//     mailbox.run_until(stock.write("apples", 3));
+//     const std::optional<int> apples = mailbox.run_until(stock.read("apples"));
 #pragma once
 
 #include <concepts>
@@ -8,8 +14,8 @@
 #include <string>
 #include <utility>
 
+#include <tidegate/checkpoint/detail/state/state_dispatch.hpp>
 #include <tidegate/checkpoint/state_backend.hpp>
-#include <tidegate/checkpoint/state_dispatch.hpp>
 #include <tidegate/core/codec.hpp>
 #include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/order/batcher.hpp>
@@ -22,7 +28,8 @@ namespace tidegate {
 ///
 /// Restore the back end first. `Policy` names the executor, as a batcher's or a runner's does. A
 /// write that is refused or fails makes every later snapshot fail; what a codec's `encode` throws
-/// reaches the caller, and changes nothing.
+/// reaches the caller, and changes nothing. So does `errc::invalid_argument`, for a key that holds
+/// a NaN or does not equal itself.
 ///
 /// Thread safety: its executor only.
 /// Blocking: never.
@@ -31,9 +38,8 @@ template <class Key, class Value, class Policy = default_batcher_policy,
           class KeyCodec = codec<Key>, class ValueCodec = codec<Value>>
 class keyed_state {
     static_assert(codec_for<KeyCodec, Key> && codec_for<ValueCodec, Value>,
-                  "tidegate::keyed_state: Key and Value need codecs. Give a struct `static auto "
-                  "fields(auto& self) { return std::tie(self.a, self.b); }`, or specialise "
-                  "tidegate::codec.");
+                  "tidegate::keyed_state: Key and Value need codecs. Give a struct "
+                  "TIDEGATE_FIELDS(a, b), or specialise tidegate::codec.");
 
 public:
     using executor_type = typename Policy::executor_type;
@@ -42,19 +48,19 @@ public:
                 KeyCodec key_codec = {}, ValueCodec value_codec = {})
         : owner_(detail::owner_of(place)),
           backend_(std::move(backend)),
-          batcher_(std::move(place), detail::state_dispatch{backend_}, options),
+          batcher_(std::move(place), detail::state_dispatch<>{backend_}, options),
           key_codec_(std::move(key_codec)),
           value_codec_(std::move(value_codec)) {}
 
     template <context_of<executor_type> Context>
-    keyed_state(Context& home, any_state_backend backend, batcher_options options = {},
+    keyed_state(Context& context, any_state_backend backend, batcher_options options = {},
                 KeyCodec key_codec = {}, ValueCodec value_codec = {})
-        : keyed_state(executor_type(home.get_executor()), std::move(backend), options,
+        : keyed_state(executor_type(context.get_executor()), std::move(backend), options,
                       std::move(key_codec), std::move(value_codec)) {}
 
     /// None if the key has no value.
     future<std::optional<Value>> read(const Key& key) {
-        aim_at(key, false);
+        set_key(key, false);
         try {
             if (served_at_once()) return make_ready_future(decoded(access_.value, value_codec_));
         } catch (...) {
@@ -68,13 +74,15 @@ public:
     }
 
     future<void> write(const Key& key, const Value& value) {
-        aim_at(key, true);
-        encode_into(access_.value ? *access_.value : access_.value.emplace(), value, value_codec_);
+        set_key(key, true);
+        value_bytes_.clear();
+        value_codec_.encode(value, value_bytes_);
+        access_.value = detail::bytes_as_text(value_bytes_.bytes());
         return change();
     }
 
     future<void> erase(const Key& key) {
-        aim_at(key, true);
+        set_key(key, true);
         access_.value.reset();
         return change();
     }
@@ -84,12 +92,11 @@ public:
         check_owner();
         if (refusal_) return make_failed_future<saved_state>(refusal_);
         if (batcher_.status().queued == 0) return backend_.snapshot(id, where);
-        const auto turn =
-            std::make_shared<detail::snapshot_turn>(detail::snapshot_turn{id, std::move(where)});
-        future<detail::state_reply> begun = batcher_.submit({{}, turn});
+        const auto queued = std::make_shared<detail::queued_snapshot<>>(id, std::move(where));
+        future<detail::state_reply> begun = batcher_.submit({{}, queued});
         batcher_.flush();
-        return std::move(begun).then(inline_executor{}, [turn](const detail::state_reply&) {
-            return std::move(turn->saved);
+        return std::move(begun).then(inline_executor{}, [queued](const detail::state_reply&) {
+            return std::move(queued->saved);
         });
     }
 
@@ -125,15 +132,11 @@ private:
         }
     }
 
-    void encode_into(std::string& bytes, const auto& item, const auto& codec) {
-        encoder_.clear();
-        codec.encode(item, encoder_);
-        bytes = detail::bytes_as_text(encoder_.bytes());
-    }
-
-    void aim_at(const Key& key, bool writes) {
+    void set_key(const Key& key, bool writes) {
         check_owner();
-        encode_into(access_.key, key, key_codec_);
+        key_bytes_.clear();
+        detail::put_key(key, key_codec_, key_bytes_);
+        access_.key = detail::bytes_as_text(key_bytes_.bytes());
         access_.group = key_group_of(access_.key, backend_.groups().total);
         access_.writes = writes;
     }
@@ -156,13 +159,14 @@ private:
 
     detail::owner_of_t<executor_type> owner_;
     any_state_backend backend_;
-    batcher<detail::state_request, detail::state_reply, Policy> batcher_;
+    batcher<detail::state_request<>, detail::state_reply, Policy> batcher_;
     [[no_unique_address]] KeyCodec key_codec_;
     [[no_unique_address]] ValueCodec value_codec_;
-    byte_writer encoder_;
+    byte_writer key_bytes_{encoding::key};
+    byte_writer value_bytes_;
     state_access access_;  // kept for the memory of its strings
     bool closed_ = false;
-    std::exception_ptr refusal_;  // of snapshots
+    std::exception_ptr refusal_;  // why snapshots are refused, if they are
 };
 
 }  // namespace tidegate

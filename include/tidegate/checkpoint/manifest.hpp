@@ -1,4 +1,11 @@
-// What one checkpoint consists of.
+// To resume, a job needs its sources' positions, its state and its last output, all from one
+// moment. A manifest lists them for one checkpoint.
+//
+//     const tidegate::checkpoint_manifest checkpoint{
+//         .id = 1,
+//         .settings = {{"window", "1h"}},
+//         .sources = {{"log", "17"}},
+//         .states = {{"sums", "", {tidegate::whole_file{path, size}}}}};
 #pragma once
 
 #include <cstdint>
@@ -18,6 +25,15 @@ struct job_setting {
 
     static auto fields(auto& self) { return std::tie(self.name, self.value); }
     friend bool operator==(const job_setting&, const job_setting&) = default;
+};
+
+/// The shape of a type whose values a checkpoint holds, such as {"state", shape_of<totals>()}.
+struct type_shape {
+    std::string name;
+    std::string shape;
+
+    static auto fields(auto& self) { return std::tie(self.name, self.shape); }
+    friend bool operator==(const type_shape&, const type_shape&) = default;
 };
 
 /// Where a source goes on from, in its own encoding.
@@ -58,6 +74,7 @@ struct checkpoint_manifest {
     std::vector<source_position> sources{};
     std::vector<saved_state> states{};
     std::vector<pending_output> outputs{};
+    std::vector<type_shape> shapes{};
 
     friend bool operator==(const checkpoint_manifest&, const checkpoint_manifest&) = default;
 };

@@ -1,4 +1,10 @@
-// Keyed state in the memory of the process, saved whole at each checkpoint.
+// State that fits in memory needs no database. This back end keeps it in the process, and saves it
+// whole at each checkpoint, in the background.
+//
+//     tidegate::memory_backend backend{io.get_executor()};
+//     backend.restore(0, {}, {}, where).get();  // start empty
+//     backend.apply({{tidegate::key_group_of("apples"), true, "apples", "3"}}).get();
+//     const tidegate::saved_state saved = backend.snapshot(1, where).get();
 #pragma once
 
 #include <atomic>
@@ -9,12 +15,15 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/checkpoint/backend_position.hpp>
-#include <tidegate/checkpoint/group_table.hpp>
-#include <tidegate/checkpoint/memory_snapshot.hpp>
+#include <tidegate/checkpoint/detail/state/backend_position.hpp>
+#include <tidegate/checkpoint/detail/state/group_table.hpp>
+#include <tidegate/checkpoint/detail/state/memory_snapshot.hpp>
 #include <tidegate/checkpoint/state_backend.hpp>
+#include <tidegate/core/detail/deferred.hpp>
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/executor/any_executor.hpp>
-#include <tidegate/files/state_transfer.hpp>
+#include <tidegate/files/state_handle.hpp>
+#include <tidegate/future/promise.hpp>
 
 namespace tidegate {
 
@@ -36,13 +45,15 @@ public:
     memory_backend(memory_backend&&) noexcept = default;
     memory_backend& operator=(memory_backend&&) noexcept = default;
 
+    template <class Use = detail::on_use>
     future<void> restore(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
                          const snapshot_location& where) {
-        contents_ = std::make_shared<contents>();
-        return async(io_, [=, fresh = contents_, saved = std::move(saved)]() mutable {
-            const auto parts = detail::parts_to_restore(kind, id, groups, std::move(saved));
+        const auto fresh = std::make_shared<contents<Use>>();
+        contents_ = fresh;
+        return async(io_, [=, saved = std::move(saved)]() mutable {
+            const auto parts = detail::parts_to_restore<Use>(kind, id, groups, std::move(saved));
             fresh->tables.resize(groups.size());
-            for (const detail::snapshot_part& part : parts) {
+            for (const auto& part : parts) {
                 detail::read_memory_snapshot(part, where, groups, fresh->tables);
             }
             fresh->position.restored(id, groups);
@@ -50,11 +61,14 @@ public:
         });
     }
 
+    static constexpr bool restore_only_reads() noexcept { return true; }
+
+    template <class Use = detail::on_use>
     void apply_now(state_access& access) {
-        contents& state = loaded();
+        auto& state = loaded<Use>();
         state.position.change([&] {
             state.position.check(access);
-            detail::group_table& table = state.tables[access.group - state.position.groups().first];
+            auto& table = state.tables[access.group - state.position.groups().first];
             if (!access.writes) {
                 access.value = table.find(access.key);
             } else if (access.value) {
@@ -65,6 +79,7 @@ public:
         });
     }
 
+    template <class = detail::on_use>
     future<state_batch> apply(state_batch accesses) try {
         for (state_access& access : accesses) apply_now(access);
         return make_ready_future(std::move(accesses));
@@ -72,11 +87,12 @@ public:
         return make_failed_future<state_batch>(std::current_exception());
     }
 
+    template <class Use = detail::on_use>
     future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) try {
-        contents& state = loaded();
+        auto& state = loaded<Use>();
         state.position.begin_snapshot(id);
-        std::deque<detail::frozen_block> blocks;
-        for (const detail::group_table& table : state.tables) blocks.push_back(table.freeze());
+        detail::deferred<std::deque<detail::frozen_block>, Use> blocks;
+        for (const auto& table : state.tables) blocks.push_back(table.freeze());
         return async(io_, [part = detail::snapshot_part{kind, id, state.position.groups(), {}},
                            blocks = std::move(blocks), where, options = options_]() mutable {
             return detail::write_memory_snapshot(std::move(part), std::move(blocks), where,
@@ -92,22 +108,25 @@ public:
 private:
     static constexpr const char* kind = "memory";
 
+    template <class Use>
     struct contents {
         std::atomic<bool> loaded{false};  // hands the rest from the restoring thread to the owner
         detail::backend_position position;
-        std::vector<detail::group_table> tables;
+        std::vector<detail::group_table<Use>> tables;
     };
 
-    [[nodiscard]] contents& loaded() const {
-        if (!contents_ || !contents_->loaded.load(std::memory_order_acquire)) {
+    template <class Use>
+    [[nodiscard]] contents<Use>& loaded() const {
+        contents<Use>* const state = contents_.get();
+        if (state == nullptr || !state->loaded.load(std::memory_order_acquire)) {
             detail::backend_position::refuse_unrestored();
         }
-        return *contents_;
+        return *state;
     }
 
     any_executor io_;
     memory_backend_options options_;
-    std::shared_ptr<contents> contents_;
+    std::shared_ptr<contents<detail::on_use>> contents_;
 };
 
 }  // namespace tidegate

@@ -1,125 +1,115 @@
-// A local file that grows by checkpoints.
+// A job's output file must hold each result once, however often the job restarts. `output_file` is
+// a local file that grows by checkpoints.
+//
+//     const tidegate::output_file output{"totals.csv"};
+//     output.commit({});  // a new job; throws if the file holds data
+//     const tidegate::pending_output pending = output.prepare("a,3\n");
+//     store.publish({.id = 1, .outputs = {pending}}).get();
+//     output.commit(pending);
 #pragma once
 
-#include <algorithm>
-#include <cerrno>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
+#include <tidegate/checkpoint/detail/output/locked_file.hpp>
+#include <tidegate/checkpoint/detail/output/output_rules.hpp>
 #include <tidegate/checkpoint/output.hpp>
-#include <tidegate/files/checksum.hpp>
-#include <tidegate/files/posix_file.hpp>
-#include <tidegate/files/temporary_file.hpp>
+#include <tidegate/core/callback.hpp>
+#include <tidegate/core/detail/on_use.hpp>
+#include <tidegate/core/unread_failure.hpp>
 
 namespace tidegate {
 
-/// A `committed_output`. Copies share the file and an exclusive lock on it, which ends with the
-/// last of them or with the process: a writer that was fenced out must not cut its successor's
-/// file.
-class output_file {
-public:
-    /// Makes the file if it is missing, and changes none that is there. Throws `errc::fenced` if
-    /// another `output_file` has it.
-    explicit output_file(std::string path) : shared_(std::make_shared<shared>(std::move(path))) {}
+/// Bytes that were in an output, and that the job's checkpoint does not account for.
+struct kept_output {
+    std::string path;  ///< The file that ends with them: the output itself, or a new one beside it.
+    std::uint64_t size = 0;
+    std::string message;  ///< A sentence for the operator.
+};
 
-    [[nodiscard]] pending_output prepare(std::string bytes) const {
-        return {.offset = shared_->hashed, .bytes = std::move(bytes), .digest = shared_->digest()};
+struct output_file_options {
+    /// Lets a job that has no checkpoint empty the file. A job that resumes is not affected.
+    bool overwrite = false;
+    /// Called by `commit`. Without it, the message goes to the hook for unread failures.
+    callback<void(const kept_output&)> on_kept{};
+};
+
+/// A `committed_output` that destroys nothing unless it is told to `overwrite`.
+///
+/// Bytes after a commit stay in place while the job writes the same ones. When the job has other
+/// bytes for their place, they move to a new file `PATH.kept-N`.
+///
+/// Lifetime: copies share the file and an exclusive lock on it, which ends with the last of them or
+/// with the process: a writer that was fenced out must not change its successor's file.
+class output_file {
+    template <class = detail::on_use>
+    struct medium;
+
+public:
+    /// Makes the file if it is missing, and removes it again if nothing is ever committed. Changes
+    /// no file that is there. Throws `errc::fenced` if another `output_file` has it.
+    template <class = detail::on_use>
+    explicit output_file(std::string path, output_file_options options = {})
+        : output_(std::make_shared<detail::guarded_output<medium<>>>(
+              medium<>{detail::locked_file<>(std::move(path)), std::move(options.on_kept)},
+              options.overwrite)) {}
+
+    /// Changes nothing, and throws where `commit(first)` would. It also refuses a file with bytes
+    /// in it if the checkpoint has written none, and an empty file if another has the output.
+    template <class = detail::on_use>
+    void check(const pending_output& first, const recovery_point& from) const {
+        output_->check(first, from);
+        // The first checkpoint has no earlier bytes by which to know its file.
+        if (output_->medium().size() == 0 && !first.bytes.empty() &&
+            detail::is_file_with_bytes(first.name)) {
+            detail::raise_about(errc::incompatible, "go on with", output_->medium().path(),
+                                "the job's output so far is in '" + first.name + "'");
+        }
     }
 
-    /// Throws `errc::incompatible`, and changes nothing, if the file does not start with what the
-    /// earlier checkpoints wrote, or has been removed.
-    void commit(const pending_output& pending) const { shared_->commit(pending); }
+    template <class = detail::on_use>
+    [[nodiscard]] pending_output prepare(std::string bytes) const {
+        pending_output pending = output_->prepare(std::move(bytes));
+        if (pending.offset == 0) pending.name = output_->medium().absolute_path();
+        return pending;
+    }
+
+    /// Changes nothing if it throws `errc::already_exists`, as the job is new and the file is not
+    /// empty, or `errc::incompatible`, as the file is not the checkpoints' or has been removed.
+    template <class = detail::on_use>
+    void commit(const pending_output& pending) const {
+        output_->commit(pending);
+        output_->medium().mark_as_used();
+    }
 
 private:
-    struct shared {
-        explicit shared(std::string name) : path(std::move(name)) {
-            detail::check_local_path("open", path);
-            file = detail::open_descriptor(path.c_str(), O_RDWR | O_CREAT | O_NONBLOCK);
-            if (!file) detail::raise_errno(errno, "open", path);
-            detail::check_regular(status(), "open", path);
-            if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-                if (errno != EWOULDBLOCK) detail::raise_errno(errno, "lock", path);
-                detail::raise_about(errc::fenced, "write", path, "another job is writing it");
-            }
-            detail::sync_directories(path.substr(0, path.rfind('/') + 1) + ".", path);
-            XXH3_64bits_reset(&hash);
+    template <class>
+    struct medium : detail::locked_file<> {
+        void keep_from(std::uint64_t offset) const {
+            const std::uint64_t count = size() - offset;
+            const std::string copy = copy_beside(offset);
+            tell({copy, count,
+                  "the job has other bytes for the place of the last " + std::to_string(count) +
+                      " of " + name() + ", so those are now in '" + copy + "'"});
         }
 
-        void commit(const pending_output& pending) {
-            const struct stat now = status();
-            if (now.st_nlink == 0) refuse(pending, "it has been removed or replaced");
-            const auto size = static_cast<std::uint64_t>(now.st_size);
-            if (size < pending.offset) {
-                refuse(pending, "it has only " + std::to_string(size));
-            }
-            if (hashed != pending.offset) hash_first(pending.offset);
-            if (pending.offset > 0 && digest() != pending.digest) {
-                refuse(pending, "it starts with others");
-            }
-            if (size == pending.offset && pending.bytes.empty()) return;
-
-            // Cutting last means that a repeated commit never takes bytes away from a reader.
-            const const_bytes bytes = detail::text_as_bytes(pending.bytes);
-            const std::uint64_t end =
-                detail::write_fully(file.get(), pending.offset, std::span(&bytes, 1), path);
-            if (::ftruncate(file.get(), static_cast<off_t>(end)) != 0 ||
-                detail::uninterrupted([&] { return ::fdatasync(file.get()); }) != 0) {
-                detail::raise_errno(errno, "write", path);
-            }
-            add_to_hash(bytes);
+        void tell_of_surplus(std::uint64_t count) const {
+            tell({path(), count,
+                  "the last " + std::to_string(count) + " bytes of " + name() +
+                      " are not in the checkpoint, and are kept where they are"});
         }
 
-        void hash_first(std::uint64_t count) {
-            XXH3_64bits_reset(&hash);
-            hashed = 0;
-            std::vector<std::byte> block(std::size_t{1} << 18U);
-            while (hashed < count) {
-                const auto into = std::span(block).first(std::min(block.size(), count - hashed));
-                if (detail::read_fully(file.get(), hashed, into, path) < into.size()) {
-                    detail::raise_about(errc::source_changed, "read", path, "it has been cut");
-                }
-                add_to_hash(into);
-            }
+        void tell(const kept_output& kept) const {
+            if (on_kept) return on_kept(kept);
+            detail::report_unread(detail::make_failure(errc::source_changed, kept.message));
         }
 
-        void add_to_hash(const_bytes bytes) {
-            XXH3_64bits_update(&hash, bytes.data(), bytes.size());
-            hashed += bytes.size();
-        }
-
-        [[nodiscard]] std::uint64_t digest() const { return XXH3_64bits_digest(&hash); }
-
-        [[nodiscard]] struct stat status() const {
-            struct stat status {};
-            if (::fstat(file.get(), &status) != 0) detail::raise_errno(errno, "examine", path);
-            return status;
-        }
-
-        [[noreturn]] void refuse(const pending_output& pending, const std::string& cause) const {
-            detail::raise_about(errc::incompatible, "go on with", path,
-                                "earlier checkpoints wrote " + std::to_string(pending.offset) +
-                                    " bytes of output, and " + cause +
-                                    "; put that file back, or start over in a new checkpoint "
-                                    "directory");
-        }
-
-        XXH3_state_t hash{};  // of the first `hashed` bytes
-        std::uint64_t hashed = 0;
-        std::string path;
-        detail::descriptor file;
+        callback<void(const kept_output&)> on_kept;
     };
 
-    std::shared_ptr<shared> shared_;
+    std::shared_ptr<detail::guarded_output<medium<>>> output_;
 };
 
 }  // namespace tidegate

@@ -1,4 +1,11 @@
-// What tidegate asks of a place where one subtask keeps a value for each key.
+// A subtask keeps a value for each key, in memory, on a disk or on a server. A state back end hides
+// which: it takes batches of accesses, saves snapshots and restores them.
+//
+//     const tidegate::any_state_backend backend = tidegate::memory_backend(io.get_executor());
+//     const tidegate::snapshot_location where{files, "snapshots"};
+//     backend.restore(0, tidegate::key_groups_of(0, 1), {}, where).get();
+//     backend.apply({{tidegate::key_group_of("apples"), true, "apples", "3"}}).get();
+//     const tidegate::saved_state saved = backend.snapshot(1, where).get();
 #pragma once
 
 #include <concepts>
@@ -13,7 +20,9 @@
 
 #include <tidegate/checkpoint/key_group.hpp>
 #include <tidegate/checkpoint/manifest.hpp>
+#include <tidegate/core/callback.hpp>
 #include <tidegate/core/checkpoint_id.hpp>
+#include <tidegate/executor/any_executor.hpp>
 #include <tidegate/files/any_file_copier.hpp>
 #include <tidegate/files/any_file_system.hpp>
 #include <tidegate/future/promise.hpp>
@@ -44,7 +53,10 @@ struct snapshot_location {
     std::stop_token stop{};
     /// Throws if another writer has taken over the store. It may block. A back end that keeps state
     /// outside `files` calls it on its I/O executor before a restore changes anything there.
-    std::function<void()> confirm_writer{};
+    callback<void()> confirm_writer{};
+    /// The checkpoint store's `store_id`. A back end that keeps state outside `files` records the
+    /// id there, to tell the state of this store's job from the state of another job.
+    std::string store_id{};
 };
 
 template <class B>
@@ -81,6 +93,26 @@ template <class B>
 concept immediate_state_backend =
     state_backend<B> && requires(B& backend, state_access& access) { backend.apply_now(access); };
 
+/// A back end whose `restore` changes state that a running job may be using, as on a server.
+/// `check` takes the arguments of `restore`, changes nothing, and fails where `restore` would.
+///
+/// A job calls `check` before it takes the store over, so `where` has no `directory` and no
+/// `confirm_writer` yet, and no `store_id` if the store is new. If `check` fails with
+/// `errc::damaged` or `errc::not_found`, the job tries an older checkpoint.
+template <class B>
+concept checkable_state_backend =
+    state_backend<B> && requires(B& backend, checkpoint_id id, key_group_range groups,
+                                 std::vector<saved_state> saved, snapshot_location where) {
+        { backend.check(id, groups, std::move(saved), where) } -> std::same_as<future<void>>;
+    };
+
+/// A back end whose `restore_only_reads()` is true changes nothing but itself in `restore`. A job
+/// restores it in place of a `check`, and so reads its files once.
+template <class B>
+concept tells_if_restore_only_reads = requires(const B& backend) {
+    { backend.restore_only_reads() } -> std::same_as<bool>;
+};
+
 /// Holds any `state_backend`, and is one. Copies refer to the same back end.
 class any_state_backend {
 public:
@@ -94,6 +126,13 @@ public:
         held_->groups = groups;
         return held_->restore(id, std::move(saved), where);
     }
+    /// Succeeds unless it holds a `checkable_state_backend`.
+    future<void> check(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
+                       const snapshot_location& where) const {
+        return held_->check(id, groups, std::move(saved), where);
+    }
+    [[nodiscard]] bool restore_only_reads() const { return held_->restore_only_reads(); }
+
     future<state_batch> apply(state_batch accesses) const {
         return held_->apply(std::move(accesses));
     }
@@ -104,6 +143,8 @@ public:
         held_->completed(id, oldest_kept);
     }
     void aborted(checkpoint_id id) const { held_->aborted(id); }
+
+    [[nodiscard]] bool is_immediate() const noexcept { return held_->is_immediate; }
 
     /// Does nothing and returns false unless it holds an `immediate_state_backend`.
     bool try_apply_now(state_access& access) const { return held_->try_apply_now(access); }
@@ -116,6 +157,10 @@ private:
         virtual ~interface() = default;
         virtual future<void> restore(checkpoint_id id, std::vector<saved_state> saved,
                                      const snapshot_location& where) = 0;
+        virtual future<void> check(checkpoint_id id, key_group_range range,
+                                   std::vector<saved_state> saved,
+                                   const snapshot_location& where) = 0;
+        [[nodiscard]] virtual bool restore_only_reads() const = 0;
         virtual future<state_batch> apply(state_batch accesses) = 0;
         virtual future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) = 0;
         virtual void completed(checkpoint_id id, checkpoint_id oldest_kept) = 0;
@@ -123,14 +168,29 @@ private:
         virtual bool try_apply_now(state_access& access) = 0;
 
         key_group_range groups;
+        bool is_immediate = false;
     };
 
     template <state_backend Backend>
     struct model final : interface {
-        explicit model(Backend&& from) : backend(std::move(from)) {}
+        explicit model(Backend&& from) : backend(std::move(from)) {
+            is_immediate = immediate_state_backend<Backend>;
+        }
         future<void> restore(checkpoint_id id, std::vector<saved_state> saved,
                              const snapshot_location& where) override {
             return backend.restore(id, groups, std::move(saved), where);
+        }
+        future<void> check(checkpoint_id id, key_group_range range, std::vector<saved_state> saved,
+                           const snapshot_location& where) override {
+            if constexpr (checkable_state_backend<Backend>) {
+                return backend.check(id, range, std::move(saved), where);
+            } else {
+                return make_ready_future();
+            }
+        }
+        [[nodiscard]] bool restore_only_reads() const override {
+            if constexpr (tells_if_restore_only_reads<Backend>) return backend.restore_only_reads();
+            return false;
         }
         future<state_batch> apply(state_batch accesses) override {
             return backend.apply(std::move(accesses));
@@ -139,11 +199,15 @@ private:
             return backend.snapshot(id, where);
         }
         void completed(checkpoint_id id, checkpoint_id oldest_kept) override {
-            backend.completed(id, oldest_kept);
+            detail::call_to_end([&] { return backend.completed(id, oldest_kept); });
         }
-        void aborted(checkpoint_id id) override { backend.aborted(id); }
+        void aborted(checkpoint_id id) override {
+            detail::call_to_end([&] { return backend.aborted(id); });
+        }
         bool try_apply_now(state_access& access) override {
-            if constexpr (immediate_state_backend<Backend>) backend.apply_now(access);
+            if constexpr (immediate_state_backend<Backend>) {
+                detail::call_to_end([&] { return backend.apply_now(access); });
+            }
             return immediate_state_backend<Backend>;
         }
 
@@ -152,5 +216,9 @@ private:
 
     std::shared_ptr<interface> held_;
 };
+
+/// Makes the back end of one subtask. Those with one `job` name are of the same job.
+using state_backend_factory =
+    std::function<any_state_backend(const any_executor& io, const std::string& job)>;
 
 }  // namespace tidegate

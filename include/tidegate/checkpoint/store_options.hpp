@@ -1,13 +1,14 @@
-// What a checkpoint store is told, and what it answers.
+// Old checkpoints take space, and are also what a job falls back on after damage. A checkpoint
+// store's options say which of them to keep.
+//
+//     tidegate::checkpoint_store store{
+//         io.get_executor(), files, "orders", {.retention = tidegate::keep_newest{5}}};
 #pragma once
 
 #include <cstddef>
 #include <functional>
-#include <optional>
-#include <string>
-#include <vector>
 
-#include <tidegate/checkpoint/manifest.hpp>
+#include <tidegate/core/checkpoint_id.hpp>
 #include <tidegate/files/checksum.hpp>
 
 namespace tidegate {
@@ -31,20 +32,6 @@ struct checkpoint_store_options {
 struct checkpoint_store_status {
     std::size_t pending_calls = 0;  ///< Running, or waiting for the I/O executor.
     bool closed = false;
-};
-
-struct damaged_checkpoint {
-    std::string path;   ///< Of its manifest.
-    std::string cause;  ///< A sentence that names the damaged file.
-};
-
-struct recovery_point {
-    /// The latest whole checkpoint. Absent only if none was ever published.
-    std::optional<checkpoint_manifest> checkpoint{};
-    /// Newer ones that cannot be used, the newest first. Tell the operator.
-    std::vector<damaged_checkpoint> damaged{};
-    /// After `take_over`, where to put this writer's state files, under names of their own.
-    std::string state_directory{};
 };
 
 }  // namespace tidegate

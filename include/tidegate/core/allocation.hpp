@@ -1,11 +1,17 @@
-// Where the nodes behind tasks and futures get their memory.
+// Every task and every future is a small node, so a call to the heap for each would dominate their
+// cost. An allocation policy says where the nodes get their memory.
+//
+//     struct heap_policy : tidegate::default_future_policy {
+//         using allocation = tidegate::heap_allocation;  // the default is pooled_allocation
+//     };
+//     tidegate::promise<int, heap_policy> answer;
 #pragma once
 
 #include <concepts>
 #include <cstddef>
 #include <new>
 
-#include <tidegate/core/node_pool.hpp>
+#include <tidegate/core/detail/node_pool.hpp>
 
 // AddressSanitizer can only see a use after free if the block really is freed.
 #if defined(__SANITIZE_ADDRESS__)

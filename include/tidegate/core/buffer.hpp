@@ -1,4 +1,9 @@
-// Bytes that are handed over without a copy, and go back to their owner when they are done with.
+// Bytes that are handed over without a copy must go back to their owner exactly once. A buffer is a
+// view of the bytes that returns them when it is destroyed.
+//
+//     tidegate::buffer owned{std::string("hello")};  // keeps the string
+//     tidegate::buffer lent{bytes, slab};            // will call slab.release(bytes)
+//     send(std::move(lent));
 #pragma once
 
 #include <cstddef>
@@ -9,6 +14,7 @@
 #include <vector>
 
 #include <tidegate/core/bytes.hpp>
+#include <tidegate/core/detail/on_use.hpp>
 
 namespace tidegate {
 
@@ -36,7 +42,9 @@ public:
         : buffer(bytes, &release_to<Pool>, std::addressof(pool)) {}
 
     /// These keep the container, at the cost of one small allocation.
+    template <class = detail::on_use>
     explicit buffer(std::string text) : buffer(owning(std::move(text))) {}
+    template <class = detail::on_use>
     explicit buffer(std::vector<std::byte> bytes) : buffer(owning(std::move(bytes))) {}
 
     /// A buffer with no hook, for bytes that outlive it.

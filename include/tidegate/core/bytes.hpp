@@ -1,4 +1,7 @@
-// Bytes that somebody else owns, and whole numbers laid out in them.
+// The view through which tidegate reads bytes that the caller owns.
+//
+//     const std::string text = "hello";
+//     const tidegate::const_bytes bytes = std::as_bytes(std::span(text));
 #pragma once
 
 #include <concepts>

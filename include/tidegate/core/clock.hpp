@@ -1,4 +1,11 @@
-// Time as an argument, so that a test can move it by hand.
+// A test of a timeout should not have to sleep. So executors take their clock as an argument, and a
+// test gives them one that it moves by hand.
+//
+//     tidegate::manual_clock clock;
+//     tidegate::manual_executor loop{clock};
+//     auto woken = tidegate::sleep_for(loop.get_executor(), 1h);
+//     clock.advance(1h);
+//     loop.poll();  // now `woken` is ready
 #pragma once
 
 #include <atomic>
@@ -10,6 +17,8 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/callback.hpp>
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/error.hpp>
 
 namespace tidegate {
@@ -34,7 +43,8 @@ concept stepped_clock = clock_source<C> && requires(C& clock, std::function<void
 /// or advance one.
 class manual_clock {
 public:
-    manual_clock() = default;
+    template <class = detail::on_use>
+    manual_clock() : shared_(std::make_shared<state>()) {}
     manual_clock(const manual_clock&) = default;  // and no move, which would leave it with no time
     manual_clock& operator=(const manual_clock&) = default;
     ~manual_clock() = default;
@@ -44,6 +54,7 @@ public:
     }
 
     /// Timers that this makes due run on their executors, not inside this call.
+    template <class = detail::on_use>
     void advance(duration step) {
         if (step < duration::zero()) {
             detail::raise(errc::invalid_argument, "manual_clock::advance: time cannot go back");
@@ -54,7 +65,8 @@ public:
     }
 
     /// `listener` is called after every advance, for as long as the clock lives.
-    void on_advance(std::function<void()> listener) {
+    template <class = detail::on_use>
+    void on_advance(callback<void()> listener) {
         const std::lock_guard lock(shared_->mutex);
         shared_->listeners.push_back(std::move(listener));
     }
@@ -63,10 +75,10 @@ private:
     struct state {
         std::atomic<duration::rep> ticks{0};
         std::mutex mutex;
-        std::vector<std::function<void()>> listeners;
+        std::vector<callback<void()>> listeners;
     };
 
-    std::shared_ptr<state> shared_ = std::make_shared<state>();
+    std::shared_ptr<state> shared_;
 };
 
 namespace detail {

@@ -1,4 +1,11 @@
-// The failures that tidegate itself raises: one exception type, and a code for each cause.
+// A caller must be able to tell one cause of failure from another without parsing text. tidegate
+// raises one exception type, with a code for each cause.
+//
+//     try {
+//         runner.submit(key, work);
+//     } catch (const tidegate::error& failure) {
+//         if (failure.code() != tidegate::errc::queue_full) throw;
+//     }
 #pragma once
 
 #include <cstdio>
@@ -10,7 +17,7 @@
 #include <system_error>
 #include <type_traits>
 
-#include <tidegate/core/visibility.hpp>
+#include <tidegate/core/detail/visibility.hpp>
 
 namespace tidegate {
 

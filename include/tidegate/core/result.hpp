@@ -1,4 +1,9 @@
-// The outcome of a piece of work: its value, or the exception it failed with.
+// An exception cannot be thrown from one thread to another. A result holds the outcome of a piece
+// of work, its value or its exception, until the reader asks for it.
+//
+//     const auto port = tidegate::result<int>::of([&] { return std::stoi(text); });
+//     if (!port) log(tidegate::describe(port.failure()));
+//     const int number = port.value();  // throws the failure, if there is one
 #pragma once
 
 #include <concepts>
@@ -8,7 +13,9 @@
 #include <type_traits>
 #include <utility>
 
+#include <tidegate/core/detail/droppable.hpp>
 #include <tidegate/core/error.hpp>
+#include <tidegate/core/payload.hpp>
 
 namespace tidegate {
 namespace detail {
@@ -22,10 +29,6 @@ using stored_t = std::conditional_t<std::is_void_v<T>, unit, T>;
 struct from_call_t {};
 
 }  // namespace detail
-
-/// What a result or a future can carry: `void`, or an object that can be moved.
-template <class T>
-concept payload = std::is_void_v<T> || (std::is_object_v<T> && std::is_move_constructible_v<T>);
 
 template <payload T>
 class [[nodiscard]] result {
@@ -72,7 +75,11 @@ public:
     static result of(Work&& work) noexcept {
         try {
             if constexpr (std::is_void_v<T>) {
-                std::forward<Work>(work)();
+                if constexpr (std::is_void_v<decltype(std::forward<Work>(work)())>) {
+                    std::forward<Work>(work)();
+                } else {
+                    detail::call_to_end(std::forward<Work>(work));
+                }
                 return result(std::in_place);
             } else {
                 return result(detail::from_call_t{}, std::forward<Work>(work));

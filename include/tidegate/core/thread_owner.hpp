@@ -1,9 +1,13 @@
-// Says which thread, or which serial executor, a piece of state belongs to.
+// State without a lock is safe only on the thread, or the serial executor, that owns it. An owner
+// can tell whether the caller is that thread.
+//
+//     const tidegate::thread_owner owner;  // the calling thread
+//     std::jthread other([&] { assert(!owner.running_in_this_thread()); });
 #pragma once
 
 #include <concepts>
 
-#include <tidegate/core/visibility.hpp>
+#include <tidegate/core/detail/visibility.hpp>
 
 namespace tidegate {
 namespace detail {

@@ -1,4 +1,9 @@
-// An executor whose type is chosen at run time.
+// Code that takes any executor would have to be a template. An `any_executor` hides the type, so
+// that the executor can be chosen at run time.
+//
+//     tidegate::any_executor place = pool.get_executor();
+//     if (is_test) place = tidegate::inline_executor{};
+//     place.execute([] { log("running"); });
 #pragma once
 
 #include <concepts>
@@ -17,8 +22,11 @@ public:
     // Asking here whether `Executor` can be copied would be circular for one made from this class.
     template <class Executor>
         requires(!std::same_as<Executor, any_executor> && accepts_tasks<Executor>)
-    any_executor(Executor place)
-        : held_(std::make_shared<const model<Executor>>(std::move(place))) {}
+    any_executor(Executor place) {
+        if constexpr (detail::check_not_asio<Executor>()) {
+            held_ = std::make_shared<const model<Executor>>(std::move(place));
+        }
+    }
 
     void execute(task work) const { held_->execute(std::move(work)); }
 

@@ -1,4 +1,11 @@
-// What tidegate asks of a place where work runs.
+// tidegate starts no thread behind the user's back: work runs on an executor that the user names.
+// Any copyable handle with `execute(task)` is one.
+//
+//     struct frame_executor {
+//         void execute(tidegate::task work) const { loop->push(std::move(work)); }
+//         game_loop* loop;  // calls work() later
+//     };
+//     static_assert(tidegate::executor<frame_executor>);
 #pragma once
 
 #include <concepts>
@@ -9,6 +16,25 @@
 #include <tidegate/executor/task.hpp>
 
 namespace tidegate {
+namespace detail {
+
+/// One of Asio's own executors, known by its members. Its `execute` takes a task, but may run the
+/// task inside the call.
+template <class E>
+concept unwrapped_asio_executor = requires(const E& place) { place.context(); } &&
+                                  (
+                                      requires(const E& place) { place.on_work_started(); } ||
+                                      requires(const E& place) { place.target_type(); });
+
+template <class E>
+consteval bool check_not_asio() {
+    static_assert(!unwrapped_asio_executor<E>,
+                  "tidegate: an Asio executor may run a task inside execute(), and has no timers. "
+                  "Write tidegate::asio_executor{executor}, from <tidegate/adapters/asio.hpp>.");
+    return !unwrapped_asio_executor<E>;
+}
+
+}  // namespace detail
 
 template <class E>
 concept accepts_tasks = requires(E& place, task work) { place.execute(std::move(work)); };
@@ -16,7 +42,8 @@ concept accepts_tasks = requires(E& place, task work) { place.execute(std::move(
 /// A cheap handle to a place where work runs. Copies refer to the same place, and any thread may
 /// use one. Moving one must not throw. An executor that will not run a task destroys it.
 template <class E>
-concept executor = std::copy_constructible<E> && accepts_tasks<E>;
+concept executor =
+    std::copy_constructible<E> && accepts_tasks<E> && !detail::unwrapped_asio_executor<E>;
 
 /// An executor that runs one task at a time, never inside `execute`, and can tell whether the
 /// caller is in that line of work: a mailbox's executor, or a strand.

@@ -1,4 +1,11 @@
-// An executor run by the thread that owns it: the home of state that needs no lock.
+// State that only one thread touches needs no lock. Other threads post tasks to that thread's
+// mailbox, and the thread runs them when it chooses.
+//
+//     tidegate::mailbox main;
+//     int total = 0;
+//     auto done = tidegate::async(pool.get_executor(), [] { return 42; })
+//                     .then(main.get_executor(), [&](int part) { total += part; });
+//     main.run_until(std::move(done));
 #pragma once
 
 #include <chrono>
@@ -6,6 +13,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
 #include <tidegate/executor/wait_policy.hpp>
 #include <tidegate/executor/waitable.hpp>
@@ -20,6 +28,7 @@ namespace tidegate {
 /// Destroy it on its own thread, or once that thread has stopped using it.
 class mailbox : public detail::loop_holder {
 public:
+    template <class = detail::on_use>
     mailbox() : mailbox(adaptive_spin{}) {}
 
     /// `wait` is a `wait_policy`.

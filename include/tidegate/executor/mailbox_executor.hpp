@@ -1,11 +1,17 @@
-// The handle through which any thread posts to a `mailbox` or a `manual_executor`.
+// A `mailbox` or a `manual_executor` belongs to one thread, and may be destroyed while others still
+// have work for it. Those threads post through this handle, which is cheap to copy and always safe
+// to use.
+//
+//     const tidegate::mailbox_executor place = main.get_executor();
+//     std::jthread other([place] { place.execute([] { log("on the mailbox's thread"); }); });
 #pragma once
 
 #include <cstdint>
 #include <utility>
 
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/thread_owner.hpp>
-#include <tidegate/executor/mail_loop.hpp>
+#include <tidegate/executor/detail/mail_loop.hpp>
 #include <tidegate/executor/task.hpp>
 #include <tidegate/executor/timer.hpp>
 
@@ -28,6 +34,7 @@ public:
     [[nodiscard]] time_point now() const noexcept { return loop_->shared().now(); }
 
     /// Queues `work` as an ordinary task once the deadline has come. Closing drops it.
+    template <class = detail::on_use>
     timer execute_at(time_point deadline, task work) const {
         return {loop_->shared(), generation(), deadline, work};
     }

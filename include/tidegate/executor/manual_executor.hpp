@@ -1,9 +1,17 @@
-// An executor for tests: nothing runs until the test says so.
+// A test of asynchronous code must be able to look between two steps. On a manual executor, nothing
+// runs until the test says so.
+//
+//     tidegate::manual_executor loop;
+//     auto answer = tidegate::async(loop.get_executor(), [] { return 42; });
+//     assert(!answer.is_ready());
+//     loop.run_one();
+//     assert(answer.is_ready());
 #pragma once
 
 #include <utility>
 
 #include <tidegate/core/clock.hpp>
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
 
 namespace tidegate {
@@ -13,6 +21,7 @@ namespace tidegate {
 class manual_executor : public detail::loop_holder {
 public:
     /// Its time stands still.
+    template <class = detail::on_use>
     manual_executor() : manual_executor(manual_clock{}) {}
 
     explicit manual_executor(clock_source auto clock) : loop_holder(nullptr, std::move(clock)) {}

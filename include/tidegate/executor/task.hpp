@@ -1,74 +1,25 @@
-// The unit of work that executors carry.
+// An executor must carry work that cannot be copied, and the work must learn if it will never run.
+// A task is run at most once, and destroying it unrun fails the future that waits for it.
+//
+//     tidegate::task work = [row = std::make_unique<int>(7)] { store(*row); };
+//     pool.get_executor().execute(std::move(work));
 #pragma once
 
 #include <concepts>
 #include <memory>
-#include <type_traits>
 #include <utility>
 
-#include <tidegate/core/allocation.hpp>
 #include <tidegate/core/error.hpp>
-#include <tidegate/core/intrusive_queue.hpp>
-#include <tidegate/core/unread_failure.hpp>
-#include <tidegate/core/visibility.hpp>
+#include <tidegate/executor/detail/task_node.hpp>
 
 namespace tidegate {
-namespace detail {
-
-/// Work that is its own queue entry. It gets exactly one of the two calls, which may free it.
-class task_node {
-public:
-    virtual void run() noexcept = 0;
-    /// It will never run. Called on any thread.
-    virtual void drop() noexcept = 0;
-
-    task_node* next = nullptr;
-
-protected:
-    ~task_node() = default;
-};
-
-using task_queue = intrusive_queue<task_node>;
-
-inline void drop_all(task_queue tasks) noexcept {
-    while (task_node* node = tasks.pop()) node->drop();
-}
-
-template <std::invocable F>
-class callable_node final : public task_node, public pooled {
-public:
-    explicit callable_node(F&& work) : work_(std::move(work)) {}
-
-    void run() noexcept override {
-        call_or_report(std::move(work_));
-        delete this;
-    }
-
-    void drop() noexcept override { delete this; }
-
-private:
-    F work_;
-};
-
-/// How many tasks are on this thread's stack.
-TIDEGATE_PROCESS_WIDE inline constinit thread_local unsigned task_depth = 0;
-
-/// Marks a stretch of code that must not wait, because an executor's other work is behind it.
-class task_scope {
-public:
-    task_scope() noexcept { ++task_depth; }
-    task_scope(const task_scope&) = delete;
-    task_scope& operator=(const task_scope&) = delete;
-    ~task_scope() { --task_depth; }
-};
-
-}  // namespace detail
 
 /// One pointer to work that runs at most once.
 ///
 /// A task made by a future points at the continuation's own node, and fails that future with
 /// `errc::executor_closed` if it is destroyed without running. A task made from a callable has no
-/// future: what it throws goes to the hook for unread failures.
+/// future: what it throws, or returns in a failed `result`, goes to the hook for unread failures.
+/// It cannot be a coroutine, which nothing would run; give that to `async`.
 class task {
 public:
     task() noexcept = default;

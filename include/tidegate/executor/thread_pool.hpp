@@ -1,4 +1,9 @@
-// A fixed set of threads for work that blocks.
+// Work that blocks would hold up everything else on a mailbox or a strand. A pool is a fixed set of
+// threads for such work.
+//
+//     tidegate::thread_pool pool{4};
+//     auto page = tidegate::async(pool.get_executor(), [] { return download("/index"); });
+//     const std::string text = std::move(page).get();
 #pragma once
 
 #include <algorithm>
@@ -11,9 +16,10 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/error.hpp>
-#include <tidegate/executor/inbox.hpp>
-#include <tidegate/executor/recycled.hpp>
+#include <tidegate/executor/detail/inbox.hpp>
+#include <tidegate/executor/detail/recycled.hpp>
 #include <tidegate/executor/task.hpp>
 #include <tidegate/executor/timer.hpp>
 #include <tidegate/executor/wait_policy.hpp>
@@ -32,6 +38,7 @@ public:
     [[nodiscard]] time_point now() const noexcept { return inbox_->now(); }
 
     /// Queues `work` as an ordinary task once the deadline has come. Closing drops it.
+    template <class = detail::on_use>
     timer execute_at(time_point deadline, task work) const {
         return {*inbox_, generation_, deadline, work};
     }
@@ -109,6 +116,7 @@ public:
     }
 
 private:
+    template <class = detail::on_use>
     void serve(const detail::any_wait_policy& spin) noexcept {
         detail::serving_pool = this;
         const detail::task_scope scope;
@@ -138,6 +146,7 @@ private:
     // A worker that keeps up with a stream of posts would take the inbox's cache line from the
     // poster for every task, which is most of the cost of a hop. So after a burst it lets the next
     // one gather, for at most 64 turns of the wait policy. A lone task is never kept waiting.
+    template <class = detail::on_use>
     static void linger(const detail::any_wait_policy& spin, std::size_t burst) noexcept {
         std::size_t turns = std::min<std::size_t>(4 * burst, 64);
         spin([&turns] { return turns == 0 || --turns == 0; });

@@ -1,12 +1,19 @@
-// Work that is due later, and the handle that can still call it off.
+// Work that is due later should hold no thread meanwhile, and may turn out not to be needed. An
+// executor with a clock runs a task at a deadline, and returns a timer that can cancel the task.
+//
+//     const auto place = pool.get_executor();
+//     const tidegate::timer warning = place.execute_at(place.now() + 5s, [] { log("slow"); });
+//     download("/index");
+//     warning.cancel();
 #pragma once
 
 #include <concepts>
 #include <utility>
 
 #include <tidegate/core/clock.hpp>
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/executor/concepts.hpp>
-#include <tidegate/executor/inbox.hpp>
+#include <tidegate/executor/detail/inbox.hpp>
 
 namespace tidegate {
 
@@ -37,6 +44,7 @@ private:
     friend class mailbox_executor;
     friend class pool_executor;
 
+    template <class = detail::on_use>
     timer(detail::inbox& inbox, detail::inbox::generation handle, time_point deadline, task& work)
         : id_(inbox.add_timer(handle, deadline, work)),
           inbox_(id_.serial != 0 ? &inbox : nullptr) {}
@@ -53,7 +61,7 @@ using timer_of = decltype(std::declval<Executor&>().execute_at(time_point{}, tas
 /// Checked first by every call that sets a timer, so that this is the first error.
 template <class Executor>
 consteval bool check_timer_executor() {
-    static_assert(timer_executor<Executor>,
+    static_assert(!check_not_asio<Executor>() || timer_executor<Executor>,
                   "tidegate: this call needs an executor with now() and execute_at(). Pass the "
                   "get_executor() of a mailbox, a thread pool or a manual_executor.");
     return timer_executor<Executor>;

@@ -1,4 +1,8 @@
-// What an executor's thread does between running out of work and going to sleep.
+// Waking a thread takes tens of microseconds, and spinning burns CPU. A wait policy decides how
+// long an executor's thread spins between running out of work and going to sleep.
+//
+//     tidegate::mailbox quick;  // uses adaptive_spin
+//     tidegate::thread_pool frugal{4, tidegate::sleep_at_once{}};
 #pragma once
 
 #include <algorithm>
@@ -7,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include <tidegate/core/spin_lock.hpp>
+#include <tidegate/core/detail/spin_lock.hpp>
 
 namespace tidegate {
 

@@ -1,4 +1,8 @@
-// What a thread needs of a future in order to wait for it, without knowing what a future is.
+// A mailbox waits for futures, but futures are built on executors. This concept is all that an
+// executor needs to know of a future in order to wait for it.
+//
+//     static_assert(tidegate::waitable<tidegate::future<int>>);
+//     const int answer = main.run_until(tidegate::make_ready_future(42));
 #pragma once
 
 #include <concepts>

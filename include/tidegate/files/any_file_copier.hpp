@@ -1,4 +1,9 @@
-// A copier whose type is chosen at run time.
+// Copiers of different types go in one list, from which `copy_files` takes the first that accepts a
+// request. `any_file_copier` holds a copier of any type.
+//
+//     std::vector<tidegate::any_file_copier> copiers{tidegate::local_copier(),
+//                                                    tidegate::stream_copier(files)};
+//     auto copying = tidegate::copy_files(io, files, {{"in/a", "out/a"}}, {.copiers = copiers});
 #pragma once
 
 #include <concepts>
@@ -7,6 +12,7 @@
 #include <string>
 #include <utility>
 
+#include <tidegate/core/callback.hpp>
 #include <tidegate/files/file_copier.hpp>
 
 namespace tidegate {
@@ -22,7 +28,7 @@ public:
         can_copy_ = [held](const std::string& from, const std::string& to) {
             return held->can_copy(from, to);
         };
-        copy_ = [held](copy_batch& batch) { held->copy(batch); };
+        copy_ = [held](copy_batch& batch) { return held->copy(batch); };
     }
 
     [[nodiscard]] bool can_copy(const std::string& source, const std::string& destination) const {
@@ -33,7 +39,7 @@ public:
 
 private:
     std::function<bool(const std::string&, const std::string&)> can_copy_;
-    std::function<void(copy_batch&)> copy_;
+    callback<void(copy_batch&)> copy_;
     batch_limits limits_;
 };
 

@@ -1,4 +1,9 @@
-// A file system whose type is chosen at run time.
+// A program often learns only at run time where its files are. `any_file_system` holds a file
+// system of any type.
+//
+//     tidegate::any_file_system files = tidegate::local_file_system();
+//     if (is_dry_run) files = tidegate::memory_file_system();
+//     tidegate::write_file(files, "out/report.csv", "page,views\n");
 #pragma once
 
 #include <concepts>
@@ -11,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/callback.hpp>
 #include <tidegate/files/file_system.hpp>
 
 namespace tidegate {
@@ -25,12 +31,14 @@ public:
     std::size_t read(std::uint64_t offset, std::span<std::byte> into) {
         return held_->read(offset, into);
     }
+    [[nodiscard]] file_permissions permissions() const { return held_->permissions(); }
 
 private:
     struct interface {
         virtual ~interface() = default;
         virtual std::uint64_t size() = 0;
         virtual std::size_t read(std::uint64_t offset, std::span<std::byte> into) = 0;
+        virtual file_permissions permissions() = 0;
     };
 
     template <file_reader Reader>
@@ -39,6 +47,15 @@ private:
         std::uint64_t size() override { return reader.size(); }
         std::size_t read(std::uint64_t offset, std::span<std::byte> into) override {
             return reader.read(offset, into);
+        }
+        file_permissions permissions() override {
+            if constexpr (requires {
+                              { reader.permissions() } -> std::same_as<file_permissions>;
+                          }) {
+                return reader.permissions();
+            } else {
+                return {};
+            }
         }
 
         Reader reader;
@@ -66,8 +83,12 @@ private:
     template <file_writer Writer>
     struct model final : interface {
         explicit model(Writer&& from) : writer(std::move(from)) {}
-        void write(std::span<const const_bytes> pieces) override { writer.write(pieces); }
-        void commit() override { writer.commit(); }
+        void write(std::span<const const_bytes> pieces) override {
+            detail::call_to_end([&] { return writer.write(pieces); });
+        }
+        void commit() override {
+            detail::call_to_end([&] { return writer.commit(); });
+        }
 
         Writer writer;
     };
@@ -97,6 +118,10 @@ public:
         return held_->list(directory, stop);
     }
     void remove(const std::string& path) const { held_->remove(path); }
+    void sync_directory(const std::string& directory) const { held_->sync_directory(directory); }
+    [[nodiscard]] storage_kind storage_of(const std::string& path) const {
+        return held_->storage_of(path);
+    }
 
 private:
     struct interface {
@@ -108,6 +133,8 @@ private:
         virtual std::vector<file_info> list(const std::string& path,
                                             const std::stop_token& stop) const = 0;
         virtual void remove(const std::string& path) const = 0;
+        virtual void sync_directory(const std::string& directory) const = 0;
+        virtual storage_kind storage_of(const std::string& path) const = 0;
     };
 
     template <file_system Files>
@@ -124,7 +151,21 @@ private:
                                     const std::stop_token& stop) const override {
             return files.list(path, stop);
         }
-        void remove(const std::string& path) const override { files.remove(path); }
+        void remove(const std::string& path) const override {
+            detail::call_to_end([&] { return files.remove(path); });
+        }
+        void sync_directory(const std::string& directory) const override {
+            if constexpr (requires { files.sync_directory(directory); }) {
+                detail::call_to_end([&] { return files.sync_directory(directory); });
+            }
+        }
+        storage_kind storage_of(const std::string& path) const override {
+            if constexpr (requires { storage_kind{files.storage_of(path)}; }) {
+                return files.storage_of(path);
+            } else {
+                return storage_kind::unknown;
+            }
+        }
 
         Files files;
     };

@@ -1,4 +1,12 @@
-// What guards stored bytes against damage. Needs xxHash's header, and no library.
+// Stored bytes carry a checksum, so that damage is found and not read as data. The default is XXH3,
+// which needs xxHash's header and no library. Another one is a policy:
+//
+//     struct my_crc {
+//         static constexpr std::uint16_t id = 256;
+//         static std::uint64_t of(std::span<const tidegate::const_bytes> pieces, std::uint64_t
+//         seed);
+//     };
+//     const tidegate::any_checksum checksum = my_crc{};
 #pragma once
 
 #include <concepts>

@@ -1,4 +1,10 @@
-// What goes into `copy_files`, and what comes out.
+// What goes into `copy_files`, and what comes out. By default a copy replaces nothing, and its
+// first failure stops the rest.
+//
+//     const tidegate::copy_options options{.overwrite = true, .keep_going = true};
+//     const tidegate::copy_report report =
+//         main.run_until(tidegate::copy_files(io, files, {{"in/a", "out/a"}}, options));
+//     if (!report.outcomes()[0]) std::cerr << "in/a was not copied\n";
 #pragma once
 
 #include <atomic>
@@ -8,10 +14,13 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/callback.hpp>
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/result.hpp>
 #include <tidegate/executor/concepts.hpp>
 #include <tidegate/files/any_file_copier.hpp>
@@ -36,7 +45,7 @@ struct progress_observer {
           observe(std::move(function)) {}
 
     std::function<void(task)> execute;
-    std::function<void(const copy_progress&)> observe;
+    callback<void(const copy_progress&)> observe;
 };
 
 struct copy_options {
@@ -44,19 +53,26 @@ struct copy_options {
     std::vector<any_file_copier> copiers{};
     /// If false, a destination that exists fails with `errc::already_exists`.
     bool overwrite = false;
-    /// Whether a file counts as copied only once it would survive a loss of power.
-    bool sync = false;
+    /// Whether a file counts as copied only once it would survive a loss of power. Unless it is
+    /// set, `upload_state` syncs, as a manifest will name its files, and other copies do not.
+    std::optional<bool> sync{};
     /// The most batches that run at once, each on a thread of the I/O executor.
     std::size_t concurrency = 4;
     /// Lowers every copier's own limits on the files and bytes in a batch.
     batch_limits limits{};
     std::stop_token stop{};
     progress_observer progress{};
+    /// If false, the first failure stops the rest. If true, only a failure of a whole copier does,
+    /// or `max_io_errors_in_a_row`, which mean that a store is out of reach or full.
+    bool keep_going = false;
+
+    static constexpr std::size_t max_io_errors_in_a_row = 20;
 };
 
 /// If it holds a real failure and nobody calls any of its members, the failure goes to the hook.
 class copy_report {
 public:
+    template <class = detail::on_use>
     copy_report(std::vector<result<std::uint64_t>> outcomes, std::exception_ptr failure)
         : shared_(std::make_shared<contents>(std::move(outcomes), std::move(failure))) {}
 

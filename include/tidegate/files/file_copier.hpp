@@ -1,4 +1,12 @@
-// What tidegate asks of a way to copy many files at once.
+// A store often has a faster way to copy than reading and writing each file. A `file_copier` offers
+// that way to `copy_files`, for a batch of requests at a time.
+//
+//     struct my_copier {
+//         bool can_copy(const std::string& from, const std::string& to) const;
+//         // For each of batch.requests(), calls batch.succeeded() or batch.failed().
+//         void copy(tidegate::copy_batch& batch) const;
+//     };
+//     static_assert(tidegate::file_copier<my_copier>);
 #pragma once
 
 #include <concepts>
@@ -27,8 +35,8 @@ struct copy_request {
 
 /// Some requests, and where their outcomes go. Its members may be called from any thread.
 ///
-/// A copier gives each request at most one outcome. Once a stop is requested, which the first real
-/// failure does, it starts no more, and those without an outcome count as cancelled.
+/// A copier gives each request at most one outcome. Once a stop is requested, which a failure may
+/// do, it starts no more, and those without an outcome count as cancelled.
 class copy_batch {
 public:
     [[nodiscard]] virtual std::span<const copy_request> requests() const noexcept = 0;
@@ -74,6 +82,13 @@ template <class C>
 concept file_copier = has_copy_operations<C> && std::copy_constructible<C>;
 
 namespace detail {
+
+/// How to write a copy of the file that `source` has open.
+template <file_reader Reader>
+write_options options_for_copy(write_options options, const Reader& source) {
+    options.permissions = source.permissions();
+    return options;
+}
 
 /// Throws `errc::source_changed` unless the source is as large as the request says.
 inline void check_declared_size(const copy_request& request, std::uint64_t actual) {

@@ -4,11 +4,18 @@
 // executor they were given. Failures are a `tidegate::error` that names the path and the cause:
 // `errc::not_found`, `already_exists`, `permission_denied`, `source_changed`, `cancelled`,
 // `invalid_argument` for a name that cannot be used, and otherwise `io_error`.
+//
+//     auto writer = files.create("out/a", {.sync = true});
+//     const tidegate::const_bytes piece = std::as_bytes(std::span(text));
+//     writer.write(std::span(&piece, 1));
+//     writer.commit();  // only now does "out/a" appear
+//     const std::uint64_t size = files.open("out/a", {}).size();
 #pragma once
 
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -26,6 +33,23 @@ struct file_info {
     friend bool operator==(const file_info&, const file_info&) = default;
 };
 
+/// Who may use a file on a local disk. Other stores have no such thing, and ignore it.
+///
+/// A new file gets `mode` less the umask. One that replaces a file gets that file's permissions,
+/// less those of a group, or of others, whom `mode` does not let read. It never has more on the
+/// way.
+struct file_permissions {
+    unsigned mode = 0666;
+    /// The group that `mode` is meant for. In any other, the group gets no more than others do.
+    std::optional<unsigned> group{};
+    /// The local file that this one is a copy of. Directories that are made for the copy get the
+    /// permissions of that file's, as far up as the two paths have the same names.
+    std::string copy_of{};
+};
+
+/// What holds a file, as far as tidegate can tell.
+enum class storage_kind { unknown, local_disk, memory };
+
 struct write_options {
     /// If false, `commit` fails with `errc::already_exists` where a file is there by then. Of two
     /// writers that race, exactly one wins.
@@ -33,6 +57,7 @@ struct write_options {
     /// `commit` returns only once the file would survive a loss of power.
     bool sync = false;
     std::stop_token stop{};
+    file_permissions permissions{};
 };
 
 /// One version of a file, for one thread at a time.
@@ -40,6 +65,8 @@ struct write_options {
 /// `read(offset, into)` fills `into`, or as much of it as lies before `size()`, and returns how
 /// many bytes that was. If the file has been replaced or cut since it was opened, it gives the old
 /// bytes or fails with `errc::source_changed`.
+///
+/// It may also have `file_permissions permissions()`, which a copy of the file is created with.
 template <class R>
 concept file_reader = std::move_constructible<R> &&
                       requires(R& reader, std::uint64_t offset, std::span<std::byte> into) {
@@ -74,6 +101,12 @@ concept has_file_operations = requires(const F& files, const std::string& path,
 /// - `list` gives the files at any depth under a directory, sorted by the bytes of their paths, and
 ///   none if there is no such directory. Files that are not committed are not among them.
 /// - `remove` takes away a file. A missing one is no error.
+///
+/// It may also have these two, and should if it passes its paths on to another file system:
+///
+/// - `sync_directory(directory)` makes the creations and removals in a directory survive a loss of
+///   power, whoever made them. A missing directory is no error.
+/// - `storage_of(path)` gives a `storage_kind`, and does no I/O.
 template <class F>
 concept file_system = has_file_operations<F> && std::copy_constructible<F>;
 

@@ -1,4 +1,7 @@
 // Copies local files inside the kernel, so that their bytes never pass through the process.
+//
+//     auto copying = tidegate::copy_files(io, tidegate::local_file_system(), {{"in/a", "out/a"}},
+//                                         {.copiers = {tidegate::local_copier()}});
 #pragma once
 
 #include <algorithm>
@@ -6,7 +9,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,11 +18,12 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <tidegate/core/detail/on_use.hpp>
+#include <tidegate/files/detail/local/posix_file.hpp>
+#include <tidegate/files/detail/local/reader.hpp>
+#include <tidegate/files/detail/local/temporary_file.hpp>
 #include <tidegate/files/file_copier.hpp>
-#include <tidegate/files/local_reader.hpp>
 #include <tidegate/files/path.hpp>
-#include <tidegate/files/posix_file.hpp>
-#include <tidegate/files/temporary_file.hpp>
 
 namespace tidegate {
 namespace detail {
@@ -35,7 +38,8 @@ inline ssize_t copy_range(int from, int to, std::uint64_t offset, std::size_t si
 }  // namespace detail
 
 /// Uses `copy_file_range`, and plain reads and writes where the kernel declines, as it does between
-/// file systems. Links, special files and permissions are treated as by `local_file_system`.
+/// file systems. Links and special files are treated as by `local_file_system`, and a copy gets the
+/// permissions of its source.
 class local_copier {
 public:
     /// Returns the bytes copied, or -1 and sets `errno`.
@@ -54,6 +58,7 @@ public:
     /// Sizes need not be declared, so only single files spread evenly over the threads.
     static batch_limits limits() noexcept { return {.files = 1, .concurrent = true}; }
 
+    template <class = detail::on_use>
     void copy(copy_batch& batch) const {
         detail::copy_each(batch, [&](std::size_t index) { return copy_one(batch, index); });
     }
@@ -81,11 +86,13 @@ private:
         }
     };
 
+    template <class = detail::on_use>
     std::uint64_t copy_one(copy_batch& batch, std::size_t index) const {
         const copy_request& request = batch.requests()[index];
         const detail::local_reader from(request.source);
         detail::check_declared_size(request, from.size());
-        detail::temporary_file to(request.destination, batch.options());
+        detail::temporary_file to(request.destination,
+                                  detail::options_for_copy(batch.options(), from));
         if (from.size() > stride) {
             refuse_early(request.destination, batch.options());
             reserve(to, from.size());
@@ -117,6 +124,7 @@ private:
     }
 
     /// Goes as far as the kernel will.
+    template <class = detail::on_use>
     void copy_in_kernel(transfer& moving) const {
         while (const std::size_t size = moving.next_size(stride)) {
             const ssize_t count = detail::uninterrupted([&] {
@@ -124,16 +132,19 @@ private:
                                    size);
             });
             // Some file systems decline by copying nothing. A read tells that from an early end.
-            if (count == 0 || (count < 0 && is_declined(errno))) return;
+            // Others refuse with all sorts of errors. If one is real, a read or a write repeats it.
+            if (count == 0 || (count < 0 && (moving.done == 0 || is_declined(errno)))) return;
             if (count < 0) raise_failed(errno, moving.batch.requests()[moving.index]);
             moving.advance(static_cast<std::size_t>(count));
         }
     }
 
+    template <class = detail::on_use>
     static void copy_through_buffer(transfer& moving) {
         std::vector<std::byte> buffer(moving.next_size(buffer_size));
-        while (const std::size_t count = moving.from.read(moving.done, buffer)) {
-            moving.to.write_at(moving.done, std::span(buffer).first(count));
+        while (const std::size_t count =
+                   moving.from.read(moving.done, {buffer.data(), buffer.size()})) {
+            moving.to.write_at(moving.done, {buffer.data(), count});
             moving.advance(count);
         }
     }

@@ -1,4 +1,9 @@
-// Several file systems as one, chosen by how a path starts.
+// A copy between two stores needs one file system that reaches both. A mount table chooses among
+// several by how a path starts.
+//
+//     tidegate::mount_table both{tidegate::local_file_system()};
+//     both.mount("mem://", tidegate::memory_file_system());
+//     auto copying = tidegate::copy_files(io, both, {{"in/a", "mem://cache/a"}});
 #pragma once
 
 #include <functional>
@@ -9,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/error.hpp>
 #include <tidegate/files/any_file_system.hpp>
 #include <tidegate/files/path.hpp>
@@ -25,6 +31,7 @@ public:
     explicit mount_table(any_file_system local) : local_(std::move(local)) {}
 
     /// `prefix` is a scheme, as in "s3://", or more, as in "s3://bucket/".
+    template <class = detail::on_use>
     mount_table& mount(std::string prefix, any_file_system files) {
         mounts_.insert_or_assign(std::move(prefix), std::move(files));
         return *this;
@@ -40,16 +47,33 @@ public:
     }
     [[nodiscard]] std::vector<file_info> list(const std::string& directory,
                                               const std::stop_token& stop = {}) const {
-        return owner_of(directory + '/').list(directory, stop);
+        return owner_of_directory(directory).list(directory, stop);
     }
     void remove(const std::string& path) const { owner_of(path).remove(path); }
+    void sync_directory(const std::string& directory) const {
+        owner_of_directory(directory).sync_directory(directory);
+    }
+
+    [[nodiscard]] storage_kind storage_of(const std::string& path) const {
+        const any_file_system* owner = find_owner(path);
+        return owner != nullptr ? owner->storage_of(path) : storage_kind::unknown;
+    }
 
 private:
-    [[nodiscard]] const any_file_system& owner_of(const std::string& path) const {
+    [[nodiscard]] const any_file_system* find_owner(const std::string& path) const {
         for (const auto& [prefix, files] : mounts_) {
-            if (path.starts_with(prefix)) return files;
+            if (path.starts_with(prefix)) return &files;
         }
-        if (local_ && is_local_path(path)) return *local_;
+        return local_ && is_local_path(path) ? &*local_ : nullptr;
+    }
+
+    [[nodiscard]] const any_file_system& owner_of_directory(const std::string& directory) const {
+        return owner_of(directory.ends_with('/') ? directory : directory + '/');
+    }
+
+    [[nodiscard]] const any_file_system& owner_of(const std::string& path) const {
+        if (const any_file_system* owner = find_owner(path)) return *owner;
+        detail::refuse_mistyped_scheme(path);
         detail::raise(errc::invalid_argument, "no file system is mounted for '" + path + "'");
     }
 

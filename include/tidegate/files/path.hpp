@@ -1,7 +1,13 @@
-// Paths as text: a local one, or one with a scheme such as s3://bucket/key.
+// Paths are text: a local one, or one with a scheme such as s3://bucket/key. A name from a listing
+// or from stored data may be hostile, so `join_path` keeps it inside its directory.
+//
+//     tidegate::is_local_path("s3://bucket/key");        // false
+//     tidegate::join_path("restore", "db/000012.sst");   // "restore/db/000012.sst"
+//     tidegate::join_path("restore", "../etc/passwd");   // throws errc::invalid_argument
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -9,11 +15,42 @@
 
 namespace tidegate {
 
-/// False for a path that starts with a scheme and `://`. Write `./a://b` for a local file of that
-/// name.
-constexpr bool is_local_path(std::string_view path) noexcept {
+namespace detail {
+
+constexpr bool has_scheme(std::string_view path) noexcept {
     const std::size_t slash = path.find('/');
-    return slash == std::string_view::npos || slash < 2 || path.substr(slash - 1, 3) != "://";
+    return slash != std::string_view::npos && slash >= 2 && path.substr(slash - 1, 3) == "://";
+}
+
+/// Whether a path starts almost as one with a scheme does: `s3:/bucket`, `gs:\\bucket`. With S3's
+/// own schemes, so do `s3:bucket`, `s3//bucket` and `s3;//bucket`.
+constexpr bool has_mistyped_scheme(std::string_view path) noexcept {
+    constexpr std::string_view letters_and_digits =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+    if (path.starts_with('/') || has_scheme(path)) return false;
+    const std::size_t end = std::min(path.find_first_not_of(letters_and_digits), path.size());
+    const std::string_view word = path.substr(0, end);
+    const std::string_view rest = path.substr(end);
+    if (word == "s3" || word == "S3" || word == "s3a" || word == "s3n") {
+        return rest.starts_with(':') || rest.starts_with(";/") || rest.starts_with("/:") ||
+               (rest.starts_with("//") && rest.size() > 2);
+    }
+    return word.size() >= 2 && (rest.starts_with(":/") || rest.starts_with(":\\"));
+}
+
+inline void refuse_mistyped_scheme(const std::string& path) {
+    if (!has_mistyped_scheme(path)) return;
+    raise(errc::invalid_argument,
+          "'" + path + "' looks like a mistyped address; write SCHEME://BUCKET/PREFIX, as in " +
+              "s3://bucket/prefix, or './" + path + "' if it is a local path");
+}
+
+}  // namespace detail
+
+/// False for a path that starts with a scheme and `://`, or with a slip for that such as `s3:/`,
+/// which no file system takes. Write `./a://b` for a local file of such a name.
+constexpr bool is_local_path(std::string_view path) noexcept {
+    return !detail::has_scheme(path) && !detail::has_mistyped_scheme(path);
 }
 
 /// `directory/name`, for a `name` that came from a listing or from stored data. Throws

@@ -1,4 +1,9 @@
-// Where a piece of saved state is.
+// A piece of saved state may be a file, part of a shared file, or a few bytes that are kept in the
+// manifest. A handle says which, and where.
+//
+//     const tidegate::state_handle handle = tidegate::file_range{"chk-7/shared", 4096, 512};
+//     const std::uint64_t bytes = tidegate::size_of(handle);  // 512
+//     auto fetching = tidegate::download_state(io, files, {{handle, "restore/part"}});
 #pragma once
 
 #include <cstddef>
@@ -6,6 +11,8 @@
 #include <string>
 #include <variant>
 #include <vector>
+
+#include <tidegate/core/detail/on_use.hpp>
 
 namespace tidegate {
 
@@ -37,7 +44,8 @@ inline constexpr std::uint64_t default_inline_below = std::uint64_t{20} << 10U;
 
 using state_handle = std::variant<whole_file, file_range, inline_bytes>;
 
-inline std::uint64_t size_of(const state_handle& handle) {
+template <class = detail::on_use>
+std::uint64_t size_of(const state_handle& handle) {
     if (const auto* file = std::get_if<whole_file>(&handle)) return file->size;
     if (const auto* range = std::get_if<file_range>(&handle)) return range->size;
     return std::get<inline_bytes>(handle).bytes.size();

@@ -1,4 +1,11 @@
-// A result that may come later, and continuations that always say where they run.
+// A continuation that runs on whichever thread finishes first is a data race waiting to happen. A
+// future holds a result that may come later, and each continuation names the executor that it runs
+// on.
+//
+//     auto shown = tidegate::async(pool.get_executor(), [] { return download("/index"); })
+//                      .recover(pool.get_executor(), [](std::exception_ptr) { return "offline"; })
+//                      .then(main.get_executor(), [](const std::string& text) { log(text); });
+//     main.run_until(std::move(shown));
 #pragma once
 
 #include <concepts>
@@ -8,10 +15,10 @@
 
 #include <tidegate/core/result.hpp>
 #include <tidegate/executor/concepts.hpp>
-#include <tidegate/future/blocking_wait.hpp>
-#include <tidegate/future/call_node.hpp>
-#include <tidegate/future/state.hpp>
-#include <tidegate/future/traits.hpp>
+#include <tidegate/future/detail/blocking_wait.hpp>
+#include <tidegate/future/detail/call_node.hpp>
+#include <tidegate/future/detail/state.hpp>
+#include <tidegate/future/detail/traits.hpp>
 
 namespace tidegate {
 namespace detail {
@@ -25,7 +32,7 @@ inline constexpr bool never = false;
 /// Checked first by every call that takes an executor, so that this is the first error.
 template <class Executor>
 consteval bool check_executor() {
-    static_assert(executor<Executor>,
+    static_assert(!check_not_asio<Executor>() || executor<Executor>,
                   "tidegate: an executor must be copyable and have execute(tidegate::task). If you "
                   "passed a mailbox or a thread pool, pass its get_executor() instead.");
     return executor<Executor>;
@@ -38,8 +45,8 @@ consteval bool check_executor() {
 ///
 /// A continuation runs on the executor it names, whether the future was ready or pending and
 /// whether it holds a value or a failure. What the callable throws fails the returned future, and
-/// a future or a coroutine that it returns is waited for. A closed executor fails the returned
-/// future with `errc::executor_closed`.
+/// a future, a `shared_future` or a coroutine that it returns is waited for. A closed executor
+/// fails the returned future with `errc::executor_closed`.
 ///
 /// Thread safety: one thread at a time; the producer may be on any other.
 /// Lifetime: destruction never blocks and cancels nothing. A failure that is dropped unread goes
@@ -92,8 +99,9 @@ public:
                 std::invocable<F, std::exception_ptr>,
                 "tidegate::future::recover: the callable must take a std::exception_ptr.");
             using returned = std::invoke_result_t<F, std::exception_ptr>;
+            static_assert(detail::check_work<std::decay_t<Executor>, returned>());
             static_assert(std::same_as<detail::unwrapped_t<returned>, T> ||
-                              (!detail::any_future<returned> && std::convertible_to<returned, T>),
+                              (!detail::any_work<returned> && std::convertible_to<returned, T>),
                           "tidegate::future::recover: the callable must return the future's value "
                           "type, or a future of it. To change the type, use handle().");
             return chain_to<detail::takes::failure, T>(std::forward<Executor>(place), callable);
@@ -140,14 +148,16 @@ private:
 
     template <detail::takes Takes, class F>
     auto chain(auto&& place, F& callable) {
-        return chain_to<Takes, detail::unwrapped_t<returned_by<Takes, F>>>(
-            std::forward<decltype(place)>(place), callable);
+        if constexpr (detail::check_work<std::decay_t<decltype(place)>, returned_by<Takes, F>>()) {
+            return chain_to<Takes, detail::unwrapped_t<returned_by<Takes, F>>>(
+                std::forward<decltype(place)>(place), callable);
+        }
     }
 
     template <detail::takes Takes, class Out, class Executor, class F>
     future<Out, Policy> chain_to(Executor place, F& callable) {
         check_valid();
-        if constexpr (detail::any_lazy<returned_by<Takes, F>>) {
+        if constexpr (detail::indirect_work<returned_by<Takes, F>>) {
             detail::coroutine_call<Executor, F> call{place, std::move(callable)};
             return chain_to<Takes, Out>(std::move(place), call);
         } else {
@@ -186,7 +196,9 @@ auto async(Executor&& place, F callable) {
     if constexpr (detail::check_executor<std::decay_t<Executor>>() && std::invocable<F>) {
         using value = detail::unwrapped_t<std::invoke_result_t<F>>;
         std::decay_t<Executor> target(std::forward<Executor>(place));
-        if constexpr (detail::any_lazy<std::invoke_result_t<F>>) {
+        if constexpr (!detail::check_work<decltype(target), std::invoke_result_t<F>>()) {
+            return future<value, Policy>{};
+        } else if constexpr (detail::indirect_work<std::invoke_result_t<F>>) {
             using call = detail::coroutine_call<decltype(target), F>;
             return tidegate::async<Policy>(target, call{target, std::move(callable)});
         } else {

@@ -1,4 +1,9 @@
-// What a future can be specialised with: how it synchronises, and where its nodes live.
+// A future that never leaves its thread need not pay for atomics. A policy says how a future
+// synchronises, and where its nodes get their memory.
+//
+//     tidegate::promise<int, tidegate::single_thread_future_policy> answer;
+//     auto pending = answer.get_future();
+//     answer.set_value(42);
 #pragma once
 
 #include <atomic>

@@ -1,85 +1,24 @@
-// The writing end of a future, and futures that are ready from the start.
+// A library with callbacks gives its result on a thread of its own choosing. A promise is the
+// writing end of a future, and turns such a callback into one.
+//
+//     tidegate::promise<std::string> reply;
+//     tidegate::future<std::string> pending = reply.get_future();
+//     on_reply([reply = std::move(reply)](std::string text) mutable {
+//         reply.set_value(std::move(text));
+//     });
 #pragma once
 
 #include <concepts>
 #include <exception>
-#include <memory>
 #include <type_traits>
 #include <utility>
 
 #include <tidegate/core/error.hpp>
 #include <tidegate/core/result.hpp>
+#include <tidegate/future/detail/state_writer.hpp>
 #include <tidegate/future/future.hpp>
-#include <tidegate/future/state.hpp>
 
 namespace tidegate {
-namespace detail {
-
-/// The producer's hold on a state: one pointer. Letting go of it breaks the promise.
-template <payload T, future_policy Policy = default_future_policy>
-class state_writer {
-    using state = future_state<T, Policy>;
-
-public:
-    state_writer() noexcept = default;
-
-    /// Makes a state to write, and returns its future.
-    future<T, Policy> open() {
-        state_.reset(new state);
-        return future_access::adopt<future<T, Policy>>(state_.get());
-    }
-
-    /// Whether a result is still owed.
-    explicit operator bool() const noexcept { return state_ != nullptr; }
-
-    // Hints for a run of results: first the state, and a little later whoever waits on it.
-    void prefetch() const noexcept {
-        prefetch_line(reinterpret_cast<std::uintptr_t>(state_.get()));
-    }
-    void prefetch_consumer() const noexcept { state_->prefetch_consumer(); }
-
-    // Each lets go of the state first, as an inline continuation may destroy this object.
-
-    template <std::invocable Work>
-    void set_outcome_of(Work&& work) noexcept {
-        state* target = state_.release();
-        target->store_outcome_of(std::forward<Work>(work));
-        resume_chain(target->publish());
-    }
-
-    void set_failure(std::exception_ptr failure) noexcept {
-        fail(state_.release(), std::move(failure));
-    }
-
-    void set_result(result<T>&& outcome) noexcept {
-        state* target = state_.release();
-        target->store_result(std::move(outcome));
-        resume_chain(target->publish());
-    }
-
-    /// Passes on the outcome of a ready state.
-    void set_from(typename state::reader source) noexcept {
-        state* target = state_.release();
-        target->store_from(std::move(source));
-        resume_chain(target->publish());
-    }
-
-private:
-    static void fail(state* target, std::exception_ptr failure) noexcept {
-        target->store_failure(std::move(failure));
-        resume_chain(target->publish());
-    }
-
-    struct breaker {
-        [[gnu::noinline]] void operator()(state* target) const noexcept {
-            fail(target, stock_failure<errc::broken_promise>());
-        }
-    };
-
-    std::unique_ptr<state, breaker> state_;
-};
-
-}  // namespace detail
 
 /// Gives one future its result. Inline continuations run inside the call that sets it.
 ///
@@ -160,16 +99,14 @@ private:
 
 template <std::same_as<void> T = void, future_policy Policy = default_future_policy>
 future<void, Policy> make_ready_future() {
-    promise<void, Policy> done;
-    done.set_value();
-    return done.get_future();
+    return detail::future_access::adopt<future<T, Policy>>(
+        new detail::future_state<T, Policy>(std::in_place, [] {}));
 }
 
 template <payload T, future_policy Policy = default_future_policy>
 future<T, Policy> make_ready_future(T value) {
-    promise<T, Policy> done;
-    done.set_value(std::move(value));
-    return done.get_future();
+    return detail::future_access::adopt<future<T, Policy>>(new detail::future_state<T, Policy>(
+        std::in_place, [&]() -> T { return std::move(value); }));
 }
 
 /// `failure` is an exception or a `std::exception_ptr`.

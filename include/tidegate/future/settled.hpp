@@ -1,4 +1,8 @@
-// Turns a failure into a value, for code that wants to look at it and not catch it.
+// Awaiting a failed future throws. `settled` turns the failure into a value, for code that wants to
+// look at the failure and not catch it.
+//
+//     const tidegate::result<std::string> outcome = tidegate::settled(std::move(page)).get();
+//     if (!outcome) log(tidegate::describe(outcome.failure()));
 #pragma once
 
 #include <utility>

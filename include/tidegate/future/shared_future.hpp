@@ -1,63 +1,21 @@
-// One result for several readers.
+// A future has one reader. A shared future can be copied, and gives one result to several readers.
+//
+//     const tidegate::shared_future<std::string> config{std::move(page)};
+//     auto logged = config.then(main.get_executor(), [](const std::string& text) { log(text); });
+//     tidegate::future<std::string> copy = config.get_future();
 #pragma once
 
-#include <atomic>
 #include <concepts>
 #include <memory>
-#include <mutex>
-#include <optional>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
+#include <tidegate/future/detail/shared_result.hpp>
 #include <tidegate/future/future.hpp>
 #include <tidegate/future/promise.hpp>
+#include <tidegate/future/spawn.hpp>
 
 namespace tidegate {
-namespace detail {
-
-template <payload T>
-class shared_result {
-public:
-    shared_result() = default;
-    shared_result(const shared_result&) = delete;
-    shared_result& operator=(const shared_result&) = delete;
-
-    ~shared_result() {
-        if (outcome_ && !*outcome_ && !was_read_) report_unread(outcome_->failure());
-    }
-
-    void set(result<T>&& arrived) {
-        store_or_fail(outcome_, std::move(arrived));
-        std::unique_lock lock(mutex_);
-        is_ready_ = true;
-        auto waiting = std::move(waiting_);
-        lock.unlock();
-        for (promise<>& reader : waiting) reader.set_value();
-    }
-
-    [[nodiscard]] bool is_ready() const noexcept { return is_ready_; }
-
-    /// Ready, and never failed, once read() may be called.
-    future<void> arrival() {
-        const std::lock_guard lock(mutex_);
-        return is_ready_ ? make_ready_future() : waiting_.emplace_back().get_future();
-    }
-
-    const result<T>& read() noexcept {
-        was_read_.store(true, std::memory_order_relaxed);  // only the destructor looks
-        return *outcome_;
-    }
-
-private:
-    std::optional<result<T>> outcome_;  // constant once is_ready_ has published it
-    std::atomic<bool> is_ready_{false};
-    std::atomic<bool> was_read_{false};
-    std::mutex mutex_;
-    std::vector<promise<>> waiting_;
-};
-
-}  // namespace detail
 
 /// A future that can be copied. Readers see the one value by const reference, so it need not be
 /// copyable, and each gets the failure in its own future. If none does, it goes to the hook.
@@ -117,4 +75,25 @@ private:
     std::shared_ptr<detail::shared_result<T>> state_ = std::make_shared<detail::shared_result<T>>();
 };
 
+namespace detail {
+
+template <class T>
+inline constexpr bool runs_unattended<shared_future<T>> = runs_unattended<future<T>>;
+
+/// A callable that returns a `shared_future` gives a copy of its value, or nothing if the value
+/// cannot be copied.
+template <class T>
+struct work_adapter<shared_future<T>> {
+    using value_type = std::conditional_t<std::is_copy_constructible_v<T>, T, void>;
+
+    static future<value_type> start(const auto& /*place*/, const shared_future<T>& work) {
+        if constexpr (std::same_as<value_type, T>) {
+            return work.get_future();
+        } else {
+            return work.then(inline_executor{}, [](const T& /*value*/) {});
+        }
+    }
+};
+
+}  // namespace detail
 }  // namespace tidegate

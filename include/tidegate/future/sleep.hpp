@@ -1,64 +1,20 @@
-// A future that becomes ready at a point in time.
+// A task that slept would hold up its executor. These functions give a future that becomes ready at
+// a point in time, and hold no thread meanwhile.
+//
+//     auto later = tidegate::sleep_for(main.get_executor(), 100ms)
+//                      .then(main.get_executor(), [] { log("100 ms have passed"); });
 #pragma once
 
-#include <atomic>
-#include <memory>
-#include <optional>
 #include <stop_token>
 #include <type_traits>
 #include <utility>
 
 #include <tidegate/core/clock.hpp>
-#include <tidegate/core/ref_counted.hpp>
 #include <tidegate/executor/timer.hpp>
+#include <tidegate/future/detail/sleep_node.hpp>
 #include <tidegate/future/promise.hpp>
 
 namespace tidegate {
-namespace detail {
-
-/// The timer alone settles the future, by running or by being dropped. A stop request only cancels
-/// it, so there is no race to decide.
-template <timer_executor Executor>
-class sleep_node final : public task_node, public ref_counted<sleep_node<Executor>>, public pooled {
-public:
-    static future<void> start(Executor& place, time_point deadline, std::stop_token stop) {
-        const typename sleep_node::ref self(new sleep_node(std::move(stop)));
-        future<void> woken = self->writer_.open();
-        auto timer = place.execute_at(deadline, task(self->share().release()));
-        self->on_stop_.emplace(self->stop_, canceller{std::move(timer)});
-        return woken;
-    }
-
-private:
-    struct canceller {
-        // Moved out first, as cancelling may free the node and this object with it.
-        void operator()() noexcept { std::exchange(timer, {}).cancel(); }
-
-        timer_of<Executor> timer;
-    };
-
-    explicit sleep_node(std::stop_token&& stop) noexcept : stop_(std::move(stop)) {}
-
-    void run() noexcept override {
-        release().set_outcome_of([] {});
-    }
-
-    void drop() noexcept override {
-        const bool stopped = stop_.stop_requested();
-        release().set_failure(stopped ? stock_failure<errc::cancelled>()
-                                      : stock_failure<errc::executor_closed>());
-    }
-
-    state_writer<void> release() noexcept {
-        return std::move(typename sleep_node::ref(this)->writer_);
-    }
-
-    state_writer<void> writer_;
-    std::stop_token stop_;
-    std::optional<std::stop_callback<canceller>> on_stop_;
-};
-
-}  // namespace detail
 
 /// Ready, on `place`, once its clock has reached `deadline`. A stop request before then takes the
 /// timer away and fails the future with `errc::cancelled`.

@@ -1,4 +1,10 @@
-// The first of several futures to settle.
+// A request that is sent to several replicas needs only the first answer. `when_any` gives the
+// first of several futures to settle, and can ask the rest to stop.
+//
+//     std::stop_source losers;
+//     std::vector<tidegate::future<std::string>> replies;
+//     for (const char* url : {"/a", "/b"}) replies.push_back(fetch(url, losers.get_token()));
+//     const auto [index, text] = main.run_until(tidegate::when_any(std::move(replies), losers));
 #pragma once
 
 #include <atomic>
@@ -8,8 +14,8 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/future/detail/gather.hpp>
 #include <tidegate/future/promise.hpp>
-#include <tidegate/future/when_all.hpp>
 
 namespace tidegate {
 

@@ -1,4 +1,9 @@
-// What a `batcher` hands to its back end: requests, each with a place for its answer.
+// The back end of a `batcher` must match each answer to its request. A batch is a span of calls,
+// each of which holds a request and a place for its answer.
+//
+//     const auto back_end = [](tidegate::batch<int, int> calls) {
+//         for (auto& call : calls) call.reply(call.request * 2);
+//     };
 #pragma once
 
 #include <concepts>
@@ -52,12 +57,13 @@ private:
 template <std::move_constructible Request, payload Response>
 using batch = std::span<batch_call<Request, Response>>;
 
-/// Answers every call of a batch, and returns nothing or a `future<void>`.
+/// Answers every call of a batch. It returns nothing, a `result<void>`, or a future or a coroutine
+/// of nothing.
 template <class B, class Request, class Response>
 concept batch_back_end =
     std::move_constructible<B> && std::invocable<B&, batch<Request, Response>> &&
-    (std::is_void_v<std::invoke_result_t<B&, batch<Request, Response>>> ||
-     std::same_as<std::invoke_result_t<B&, batch<Request, Response>>, future<void>>);
+    (std::is_void_v<detail::unwrapped_t<std::invoke_result_t<B&, batch<Request, Response>>>> ||
+     std::same_as<std::invoke_result_t<B&, batch<Request, Response>>, result<void>>);
 
 namespace detail {
 

@@ -1,16 +1,27 @@
-// Turns single requests into batches for a back end, with no timer.
+// A store answers a thousand requests in one batch far faster than one by one, but a timer that
+// gathers them delays a lone request. A batcher sends a batch when it is full or the executor is
+// idle.
+//
+//     tidegate::batcher<int, int> doubles{main, [](tidegate::batch<int, int> calls) {
+//         for (auto& call : calls) call.reply(call.request * 2);
+//     }};
+//     auto both = tidegate::when_all(doubles.submit(1), doubles.submit(2));  // one batch
+//     const auto [two, four] = main.run_until(std::move(both));
 #pragma once
 
 #include <concepts>
+#include <functional>
 #include <type_traits>
 #include <utility>
 
 #include <tidegate/core/error.hpp>
 #include <tidegate/executor/concepts.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/future/detail/work.hpp>
 #include <tidegate/future/promise.hpp>
 #include <tidegate/order/batch.hpp>
-#include <tidegate/order/batcher_core.hpp>
+#include <tidegate/order/batcher_options.hpp>
+#include <tidegate/order/detail/batcher_core.hpp>
 
 namespace tidegate {
 
@@ -47,12 +58,12 @@ public:
 
     /// `back_end` is a `batch_back_end`.
     template <std::move_constructible BackEnd>
-    batcher(executor_type place, BackEnd back_end, batcher_options options = {})
-        : core_(new core(std::move(place), erase(std::move(back_end)), checked(options))) {}
+    batcher(const executor_type& place, BackEnd back_end, batcher_options options = {})
+        : core_(new core(place, erase(place, std::move(back_end)), checked(options))) {}
 
     template <context_of<executor_type> Context, std::move_constructible BackEnd>
-    batcher(Context& home, BackEnd back_end, batcher_options options = {})
-        : batcher(executor_type(home.get_executor()), std::move(back_end), options) {}
+    batcher(Context& owner, BackEnd back_end, batcher_options options = {})
+        : batcher(executor_type(owner.get_executor()), std::move(back_end), options) {}
 
     // This exists to explain a mistake.
     template <detail::wrong_place_for<executor_type> Place, std::move_constructible BackEnd>
@@ -89,17 +100,23 @@ private:
     using core = detail::batcher_core<Request, Response, executor_type>;
 
     template <class BackEnd>
-    static auto erase(BackEnd back_end) {
+    static auto erase(const executor_type& place, BackEnd back_end) {
         static_assert(batch_back_end<BackEnd, Request, Response>,
                       "tidegate::batcher: the back end must take a tidegate::batch<Request, "
-                      "Response>, call reply() on each element, and return void or future<void>.");
-        if constexpr (std::is_void_v<std::invoke_result_t<BackEnd&, batch_type>>) {
-            return [serve = std::move(back_end)](batch_type calls) mutable {
-                serve(calls);
-                return make_ready_future();
+                      "Response>, call reply() on each element, and return void, future<void> or "
+                      "lazy<void>.");
+        using returned = std::invoke_result_t<BackEnd&, batch_type>;
+        if constexpr (std::same_as<returned, future<void>>) {
+            return back_end;
+        } else if constexpr (detail::any_work<returned>) {
+            return [place, serve = std::move(back_end)](batch_type calls) mutable {
+                return detail::end_of_call(place, std::ref(serve), calls);
             };
         } else {
-            return back_end;
+            return [serve = std::move(back_end)](batch_type calls) mutable {
+                detail::call_to_end(serve, calls);
+                return make_ready_future();
+            };
         }
     }
 

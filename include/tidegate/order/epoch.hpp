@@ -1,13 +1,18 @@
-// The words that `epoch_manager` and `keyed_runner` share: modes, status and observers.
-//
 // A stream is cut into epochs by its non-records: watermarks, barriers, commit points. Records may
-// finish in any order, but a non-record's action runs only after everything before it.
+// finish in any order, but a non-record's action runs only after everything before it. These are
+// the modes, status and observers that `epoch_manager` and `keyed_runner` share.
+//
+//     runner.on_non_record(tidegate::epoch_mode::parallel, [] { commit_offset(); });
+//     const tidegate::epoch_status now = runner.status().epochs;
+//     if (now.pending > 100) log("epoch " + std::to_string(now.oldest) + " holds up the stream");
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <optional>
+
+#include <tidegate/core/detail/droppable.hpp>
 
 namespace tidegate {
 
@@ -29,12 +34,13 @@ struct epoch_status {
     std::optional<epoch_id> failed;  ///< The first epoch whose action will never run.
 };
 
-/// Told about each epoch, on the owner, for metrics. It must not call back into its subject.
+/// Told about each epoch, on the owner, for metrics. It must not call back into its subject,
+/// and nothing waits for it.
 template <class O>
 concept epoch_observer = requires(O& observer, epoch_id id, const std::exception_ptr& failure) {
-    { observer.on_closed(id, epoch_mode::serial) } noexcept;
-    { observer.on_finished(id) } noexcept;
-    { observer.on_failed(id, failure) } noexcept;
+    { observer.on_closed(id, epoch_mode::serial) } noexcept -> detail::droppable;
+    { observer.on_finished(id) } noexcept -> detail::droppable;
+    { observer.on_failed(id, failure) } noexcept -> detail::droppable;
 };
 
 /// The default. Derive from it to watch only some events.

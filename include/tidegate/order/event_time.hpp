@@ -1,4 +1,9 @@
-// The time that records carry, as opposed to the time on a clock.
+// Results that depend on the clock change when a stream is replayed. Event time is the time that
+// the records themselves carry.
+//
+//     tidegate::event_time watermark = tidegate::start_of_time;
+//     const tidegate::event_time clicked_at = 1'700'000'000'000;  // this program counts in ms
+//     const bool is_late = clicked_at <= watermark;
 #pragma once
 
 #include <cstdint>

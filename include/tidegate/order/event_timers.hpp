@@ -1,9 +1,15 @@
-// Timers in event time for a `keyed_runner`: how they are switched on, and what they report.
+// A window or a session must close when event time has passed it, in order with its key's records.
+// This policy gives a `keyed_runner` timers that fire as tasks of their key.
+//
+//     using runner = tidegate::keyed_runner<std::string, tidegate::with_event_timers<>>;
+//     runner sessions{main};
+//     sessions.on_timer([](runner::context& timer, tidegate::event_time) { log(timer.key()); });
+//     sessions.submit("alice", [](runner::context& task) { task.set_timer(30); });
+//     sessions.on_watermark(tidegate::epoch_mode::parallel, 60, [] {});  // fires alice's timer
 #pragma once
 
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 
 #include <tidegate/order/event_time.hpp>
@@ -37,25 +43,6 @@ struct timed_runner_status : runner_status<Key> {
 };
 
 namespace detail {
-
-struct key_timers;
-
-/// What timers add to an epoch.
-struct epoch_times {
-    static constexpr epoch_times all_at(event_time time) noexcept { return {time, time, time}; }
-
-    event_time before = start_of_time;  // the watermark that its records see
-    event_time after = start_of_time;   // the one that closed it
-    event_time due = start_of_time;     // `before` until its records have finished, then `after`
-    std::uint64_t closed_at = 0;        // work of this rank or later sees `after`
-};
-
-/// What timers add to a lane.
-struct lane_timers {
-    key_timers* timers = nullptr;  // null if the key has none
-    const void* firing = nullptr;  // the holder, if it is a timer
-    bool borrows_slot = false;     // that timer runs in the slot of the task behind it
-};
 
 template <class Policy>
 consteval bool check_event_timers() {

@@ -1,4 +1,12 @@
-// Per-key ordering for asynchronous work: one key runs in sequence, different keys overlap.
+// Asynchronous work on one key must run in sequence, but one slow key should not delay the others.
+// A keyed runner keeps the order of each key, and lets different keys overlap.
+//
+//     tidegate::keyed_runner<std::string> accounts{main};
+//     accounts.submit("alice", [] { return fetch("/alice/deposit"); });
+//     accounts.submit("alice", [] { return fetch("/alice/withdraw"); });  // after the deposit
+//     accounts.submit("bob", [] { return fetch("/bob/deposit"); });       // starts at once
+//     accounts.on_non_record(tidegate::epoch_mode::parallel, [] { commit_offset(); });
+//     main.run_until(accounts.drain());
 #pragma once
 
 #include <concepts>
@@ -10,11 +18,12 @@
 #include <tidegate/core/error.hpp>
 #include <tidegate/executor/concepts.hpp>
 #include <tidegate/future/future.hpp>
+#include <tidegate/order/detail/owner_task.hpp>
+#include <tidegate/order/detail/runner/callable_job.hpp>
+#include <tidegate/order/detail/runner/runner_back_pressure.hpp>
+#include <tidegate/order/detail/runner/runner_core.hpp>
 #include <tidegate/order/event_timers.hpp>
-#include <tidegate/order/owner_task.hpp>
-#include <tidegate/order/runner_core.hpp>
-#include <tidegate/order/runner_door.hpp>
-#include <tidegate/order/runner_job.hpp>
+#include <tidegate/order/runner_context.hpp>
 #include <tidegate/order/runner_policy.hpp>
 
 namespace tidegate {
@@ -24,12 +33,17 @@ namespace tidegate {
 ///
 /// A task, trigger or action is a callable that takes nothing or a `context&`. If it returns a
 /// future or is a coroutine, it has finished when that is ready, and the callable is kept until
-/// then. A failed task fails its epoch, so no later action commits past it.
+/// then. One that throws, or gives a failed future or `result`, fails its epoch, so no later action
+/// commits past it. One that returns work which cannot be waited for does not compile.
+///
+/// A key that holds a NaN, or does not equal itself, is refused with `errc::invalid_argument`.
 ///
 /// Thread safety: its executor only; a task's future may complete on any thread.
 /// Blocking: outside a task, `submit` and `on_non_record` run the mailbox. Nothing else does.
 /// Lifetime: destruction, on any thread, cancels what has not started and does not wait. Do not
-/// destroy a runner from inside one of its own calls. An idle key holds no memory.
+/// destroy a runner from inside one of its own calls. An idle key holds no memory. Event
+/// timers that are destroyed unfired are reported to the hook for unread failures, unless
+/// `cancel`, `for_each_timer` or `restore_timer` has been called.
 template <class Key, class Policy = default_runner_policy>
 class keyed_runner {
     static_assert(runner_policy<Policy>,
@@ -50,7 +64,7 @@ public:
     using key_type = Key;
     using executor_type = typename Policy::executor_type;
     using observer_type = typename Policy::observer;
-    using context = detail::runner_context<core>;
+    using context = runner_context<core>;
     using status_type = typename core::status_type;  ///< `runner_status` or `timed_runner_status`.
 
     explicit keyed_runner(executor_type place, runner_options options = {},
@@ -59,8 +73,8 @@ public:
 
     template <context_of<executor_type> Context>
         requires(!std::derived_from<Context, keyed_runner>)  // that would pass for a copy
-    explicit keyed_runner(Context& home, runner_options options = {}, observer_type observer = {})
-        : keyed_runner(executor_type(home.get_executor()), options, std::move(observer)) {}
+    explicit keyed_runner(Context& owner, runner_options options = {}, observer_type observer = {})
+        : keyed_runner(executor_type(owner.get_executor()), options, std::move(observer)) {}
 
     // This exists to explain a mistake.
     template <detail::wrong_place_for<executor_type> Place>
@@ -96,29 +110,44 @@ public:
     /// runner throws its failure, and a closed one `errc::closed`.
     template <std::move_constructible F>
     void submit(Key key, F task) {
-        const auto where = door().wait_for_room(key);
+        const auto where = back_pressure().wait_for_room(key);
         core_->admit(where, std::move(key), detail::make_job(*core_, std::move(task)));
-        door().catch_up();
+        back_pressure().catch_up();
     }
 
     /// Like `submit`, with a future of what the task gives.
     template <std::move_constructible F>
     future_of<F> submit_with_result(Key key, F task) {
-        const auto where = door().wait_for_room(key);
+        const auto where = back_pressure().wait_for_room(key);
         auto [made, outcome] = detail::make_job_with_result(*core_, std::move(task));
         core_->admit(where, std::move(key), std::move(made));
-        door().catch_up();
+        back_pressure().catch_up();
         return std::move(outcome);
     }
 
+    /// Like `submit`, for a caller that may not block. The future is ready once the task has been
+    /// admitted, which is at once if there is room. It does not wait for the task to run.
+    ///
+    /// Tasks are admitted in the order of the calls, except that one whose key has no room lets
+    /// other keys pass. A waiting task belongs to the epoch of its call, and `close()` lets it run.
+    /// If the future fails, the task never runs: the runner has stopped, or had been closed, or
+    /// `max_waiting` is reached.
+    template <std::move_constructible F>
+    future<void> async_submit(Key key, F task) {
+        core& state = entered();
+        return state.admit_in_turn(std::move(key), detail::make_job(state, std::move(task)));
+    }
+
     /// Whether a task of `key` would be admitted now. Throws as `submit` does if none ever will be.
-    [[nodiscard]] bool has_room(const Key& key) { return door().ask(key).gate == admission::open; }
+    [[nodiscard]] bool has_room(const Key& key) {
+        return back_pressure().check_room(key).gate == admission::open;
+    }
 
     /// Like `submit`, but runs no mail. Without room it returns false and leaves `task` as it was.
     template <class F>
         requires std::constructible_from<std::decay_t<F>, F>
     [[nodiscard]] bool try_submit(const Key& key, F&& task) {
-        const auto [where, gate] = door().ask(key);
+        const auto [where, gate] = back_pressure().check_room(key);
         if (gate != admission::open) return false;
         core_->admit(where, Key(key), detail::make_job(*core_, std::forward<F>(task)));
         return true;
@@ -128,7 +157,7 @@ public:
     template <class F>
         requires std::constructible_from<std::decay_t<F>, F>
     [[nodiscard]] std::optional<future_of<F>> try_submit_with_result(const Key& key, F&& task) {
-        const auto [where, gate] = door().ask(key);
+        const auto [where, gate] = back_pressure().check_room(key);
         if (gate != admission::open) return std::nullopt;
         auto [made, outcome] = detail::make_job_with_result(*core_, std::forward<F>(task));
         core_->admit(where, Key(key), std::move(made));
@@ -143,7 +172,7 @@ public:
     template <std::move_constructible Action, std::move_constructible... Trigger>
         requires(sizeof...(Trigger) <= 1)
     void on_non_record(epoch_mode mode, Action action, Trigger... trigger) {
-        door().wait_for_epoch_room();
+        back_pressure().wait_for_epoch_room();
         core_->seal(mode, detail::make_job(*core_, std::move(action)),
                     job(detail::make_job(*core_, std::move(trigger))...));
     }
@@ -153,14 +182,14 @@ public:
         requires(sizeof...(Trigger) <= 1)
     future_of<Action> on_non_record_with_result(epoch_mode mode, Action action,
                                                 Trigger... trigger) {
-        door().wait_for_epoch_room();
+        back_pressure().wait_for_epoch_room();
         auto [made, outcome] = detail::make_job_with_result(*core_, std::move(action));
         core_->seal(mode, std::move(made), job(detail::make_job(*core_, std::move(trigger))...));
         return std::move(outcome);
     }
 
-    /// Ready when there is room for a task, for callers that must not wait. It reserves nothing:
-    /// follow it with `try_submit`. It fails if the runner stops or closes first.
+    /// Ready when there is room for a task. Unlike `async_submit`, it reserves nothing and keeps
+    /// no order among several producers. It fails if the runner stops or closes first.
     future<void> ready() { return entered().ready(std::nullopt); }
     future<void> ready(Key key) { return entered().ready(std::move(key)); }
 
@@ -176,7 +205,10 @@ public:
 
     /// Closes, and drops the tasks and actions that have not started. If there were any, their
     /// futures and `drain()` fail with `errc::cancelled`.
-    void cancel() { entered().cancel(); }
+    void cancel() {
+        entered().give_up_timers();
+        core_->cancel();
+    }
 
     // The rest needs `with_event_timers`. A task sets timers through its context.
 
@@ -196,14 +228,14 @@ public:
     /// watermark never falls.
     template <std::move_constructible Action>
     void on_watermark(epoch_mode mode, event_time time, Action action) {
-        door().wait_for_epoch_room();
+        back_pressure().wait_for_epoch_room();
         core_->timers().seal(mode, time, detail::make_job(*core_, std::move(action)));
     }
 
     /// Like `on_watermark`, with a future of what the action gives.
     template <std::move_constructible Action>
     future_of<Action> on_watermark_with_result(epoch_mode mode, event_time time, Action action) {
-        door().wait_for_epoch_room();
+        back_pressure().wait_for_epoch_room();
         auto [made, outcome] = detail::make_job_with_result(*core_, std::move(action));
         core_->timers().seal(mode, time, std::move(made));
         return std::move(outcome);
@@ -257,7 +289,9 @@ private:
         return *core_;
     }
 
-    [[nodiscard]] auto door() const noexcept { return detail::runner_door<core>(*core_); }
+    [[nodiscard]] auto back_pressure() const noexcept {
+        return detail::runner_back_pressure<core>(*core_);
+    }
 
     typename core::ref core_;
 };

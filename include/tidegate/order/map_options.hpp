@@ -1,4 +1,10 @@
-// How an `async_map` is configured.
+// An `async_map` needs to know which order its results keep, how many calls may overlap, and what
+// to do about a call that fails.
+//
+//     const tidegate::map_options<int, std::string> options{
+//         .order = tidegate::map_order::unordered,
+//         .timeout = 2s,
+//         .fallback = [](int /*id*/, std::exception_ptr) { return "unknown"; }};
 #pragma once
 
 #include <concepts>
@@ -11,7 +17,7 @@
 #include <tidegate/core/result.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
 #include <tidegate/executor/timer.hpp>
-#include <tidegate/future/retry.hpp>
+#include <tidegate/future/retry_options.hpp>
 
 namespace tidegate {
 

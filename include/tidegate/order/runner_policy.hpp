@@ -1,4 +1,11 @@
-// How a `keyed_runner` is configured, and what it says about itself.
+// A `keyed_runner` takes its executor and its handling of failures from a policy, and its limits
+// from options. Its status says which limit or key is holding it up.
+//
+//     struct tolerant : tidegate::default_runner_policy {
+//         static constexpr auto on_failure = tidegate::failure_mode::report_and_go_on;
+//     };
+//     tidegate::keyed_runner<int, tolerant> runner{main, {.max_in_flight = 100}};
+//     log(to_string(runner.status().gate));
 #pragma once
 
 #include <concepts>
@@ -10,6 +17,7 @@
 
 #include <tidegate/executor/concepts.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/executor/strand.hpp>
 #include <tidegate/order/epoch.hpp>
 
 namespace tidegate {
@@ -36,6 +44,12 @@ struct default_runner_policy {
     static constexpr failure_mode on_failure = failure_mode::stop;
 };
 
+/// The policy for a `keyed_runner`, a `batcher` or an `async_map` on a `strand` of `Target`.
+template <executor Target = pool_executor>
+struct strand_policy : default_runner_policy {
+    using executor_type = strand_executor<Target>;
+};
+
 template <class P, class Key>
 concept hashes_key = requires(const typename P::template hash<Key> hash,
                               const typename P::template key_equal<Key> equal, const Key& key) {
@@ -51,12 +65,15 @@ concept runner_policy =
 struct runner_options {
     /// Submitted tasks that have not ended, running or waiting for their key.
     std::size_t max_in_flight = 6000;
-    /// The same for one key. Set it below `max_in_flight` to keep room when a key is stuck.
+    /// The same for one key. Set it below `max_in_flight` to keep room when a key is stuck. If it
+    /// is not set, `async_submit` gives a key with 16 tasks no more slots than it leaves free.
     std::size_t max_per_key = std::numeric_limits<std::size_t>::max();
     /// Epochs that are closed but not finished.
     std::size_t max_pending_epochs = 1024;
     /// Derived tasks that have not ended. They are counted apart, as they cannot wait for room.
     std::size_t max_derived = 65536;
+    /// Tasks that `async_submit` has taken and that wait for room.
+    std::size_t max_waiting = std::size_t{1} << 20U;
 };
 
 /// What keeps a new task out.
@@ -101,6 +118,15 @@ struct runner_status {
     std::size_t deepest_backlog = 0;   ///< Its tasks, the running one included.
     std::optional<Key> oldest_key;     ///< The key held by the task that was submitted first.
     epoch_status epochs;
+    std::size_t waiting = 0;  ///< As counted by `max_waiting`.
 };
 
+namespace detail {
+
+/// For the runner inside an `async_map`: the tasks of a key overlap, and the key decides only whose
+/// share of the slots a task takes.
+template <class Policy>
+concept keys_only_share_slots = Policy::keys_only_share_slots;
+
+}  // namespace detail
 }  // namespace tidegate

@@ -1,4 +1,10 @@
-// One watermark out of many: the slowest input sets the pace, unless it is idle or has finished.
+// A stage with several inputs may advance only as far as the slowest, but an idle or finished input
+// must not stall it. A valve makes one watermark out of many.
+//
+//     tidegate::watermark_valve valve{2};
+//     auto out = valve.on_watermark(0, 100);                    // none: input 1 has sent none
+//     out = valve.on_watermark(1, 40);                          // out.watermark is 40
+//     out = valve.on_status(1, tidegate::stream_status::idle);  // out.watermark is 100
 #pragma once
 
 #include <algorithm>
@@ -10,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/error.hpp>
 #include <tidegate/order/event_time.hpp>
 
@@ -56,9 +63,11 @@ struct valve_state {
 /// Thread safety: a plain value. A call takes O(log N) and allocates nothing.
 class watermark_valve {
 public:
+    template <class = detail::on_use>
     explicit watermark_valve(std::size_t inputs)
         : watermark_valve(valve_state{.inputs = std::vector<valve_input>(inputs)}) {}
 
+    template <class = detail::on_use>
     explicit watermark_valve(valve_state saved) : state_(std::move(saved)), lowest_(2 * size()) {
         detail::require_positive(size(), "watermark_valve: the number of inputs");
         for (std::size_t input = 0; input < size(); ++input) {

@@ -1,4 +1,9 @@
 // How a `result_store` is configured, and what its calls give back.
+//
+//     const tidegate::result_store_options options{.max_in_flight = 100};
+//     tidegate::result_store<std::string> store{main, io, files, "results", options};
+//     const tidegate::dirty_listing<std::string> owed = main.run_until(store.list_dirty());
+//     for (const tidegate::failed_entry& each : owed.failed) std::cerr << each.id << '\n';
 #pragma once
 
 #include <chrono>

@@ -1,4 +1,10 @@
 // Remembers which jobs have ended, so that after a crash they are cleaned up and not run again.
+//
+//     tidegate::result_store<std::string> store{main, io, files, "jobs/results"};
+//     main.run_until(store.create_dirty("import-17", "finished"));
+//     // After a restart, finish each clean-up that is owed.
+//     const auto owed = main.run_until(store.list_dirty());
+//     for (const auto& entry : owed.entries) main.run_until(store.mark_clean(entry.id));
 #pragma once
 
 #include <concepts>
@@ -12,13 +18,14 @@
 #include <type_traits>
 #include <utility>
 
+#include <tidegate/core/callback.hpp>
 #include <tidegate/core/codec.hpp>
 #include <tidegate/executor/any_executor.hpp>
 #include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/order/keyed_runner.hpp>
-#include <tidegate/results/result_files.hpp>
-#include <tidegate/results/result_reading.hpp>
-#include <tidegate/results/result_sweep.hpp>
+#include <tidegate/results/detail/result_files.hpp>
+#include <tidegate/results/detail/result_reading.hpp>
+#include <tidegate/results/detail/result_sweep.hpp>
 
 namespace tidegate {
 namespace detail {
@@ -50,7 +57,7 @@ class result_store {
                   "tidegate::result_store: Executor must be serial: a mailbox's or a strand, not a "
                   "pool's. The pool is the constructor's second argument.");
 
-    using files = detail::result_files;
+    using files = detail::result_files<>;
 
 public:
     /// Does no I/O. The first write makes the directory.
@@ -63,9 +70,9 @@ public:
           runner_(std::move(owner), limits_of(options)) {}
 
     template <context_of<Executor> Context>
-    result_store(Context& home, any_executor io, any_file_system where, std::string directory,
+    result_store(Context& owner, any_executor io, any_file_system where, std::string directory,
                  const result_store_options& options = {}, Codec codec = {})
-        : result_store(Executor(home.get_executor()), std::move(io), std::move(where),
+        : result_store(Executor(owner.get_executor()), std::move(io), std::move(where),
                        std::move(directory), options, std::move(codec)) {}
 
     result_store(const result_store&) = delete;
@@ -80,7 +87,9 @@ public:
     future<void> create_dirty(const std::string& id, Result result) {
         return call(id, [codec = codec_, value = std::move(result)](const files& store,
                                                                     const std::string& key) {
-            store.create(key, [&](byte_writer& out) { codec->encode(value, out); });
+            store.create(key, [&](byte_writer& out) {
+                detail::call_to_end([&] { return codec->encode(value, out); });
+            });
         });
     }
 
@@ -107,7 +116,7 @@ public:
 
     /// Removes the clean entries that the retention no longer keeps. Ordered as `list_dirty` is.
     future<sweep_report> sweep() {
-        return scan(std::make_shared<detail::result_sweep>(files_, swept_));
+        return scan(std::make_shared<detail::result_sweep<>>(files_, swept_));
     }
 
     /// Ready when there is room for a call. It reserves nothing.
@@ -176,7 +185,7 @@ private:
         return make_failed_future<Value>(std::current_exception());
     }
 
-    template <std::derived_from<detail::entry_scan> Scan,
+    template <std::derived_from<detail::entry_scan<>> Scan,
               class Report = decltype(std::declval<Scan&>().report())>
     future<Report> scan(const std::shared_ptr<Scan>& job) try {
         check_open();
@@ -196,9 +205,9 @@ private:
     std::stop_source stop_;
     std::shared_ptr<const files> files_;
     std::shared_ptr<const Codec> codec_;
-    // Scans run one at a time, so it needs no lock.
-    std::shared_ptr<detail::result_sweep::memory> swept_ =
-        std::make_shared<detail::result_sweep::memory>();
+    // Scans run one at a time, so this needs no lock.
+    std::shared_ptr<detail::result_sweep<>::clean_times> swept_ =
+        std::make_shared<detail::result_sweep<>::clean_times>();
     keyed_runner<std::string, detail::result_runner_policy<Executor>> runner_;
     detail::owner_of_t<Executor> owner_ = detail::owner_of(runner_.get_executor());
     bool closed_ = false;

@@ -1,4 +1,9 @@
-// How long a `result_store` remembers a job once nothing is owed for it.
+// A job that is remembered is never run twice, but its entry takes room. A retention says how long
+// a `result_store` remembers a job once it has been cleaned up.
+//
+//     const tidegate::expire_results a_week{std::chrono::days(7)};
+//     tidegate::result_store<std::string> store{main, io, files, "results", {.retention = a_week}};
+//     const std::size_t removed = main.run_until(store.sweep()).removed;
 #pragma once
 
 #include <chrono>

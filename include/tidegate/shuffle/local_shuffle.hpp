@@ -1,4 +1,11 @@
-// The shuffle service that leaves each partition on the worker that produced it.
+// The shuffle service that leaves each partition on the worker that produced it. Nothing is
+// uploaded, but a partition is lost with its worker.
+//
+//     const tidegate::local_shuffle service{
+//         [&](tidegate::worker_id, const tidegate::worker_request& asked, const std::stop_token&) {
+//             return held.serve(asked);  // or send the request to that worker
+//         }};
+//     tidegate::partition_tracker<> tracker{main, service};
 #pragma once
 
 #include <functional>
@@ -8,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/result.hpp>
 #include <tidegate/future/promise.hpp>
 #include <tidegate/future/when_all.hpp>
@@ -28,25 +36,30 @@ public:
         if (!send_) detail::raise(errc::invalid_argument, "local_shuffle: the gateway is empty");
     }
 
+    template <class = detail::on_use>
     static future<partition_descriptor> register_partition(const partition_id& id,
                                                            worker_id producer) {
         return make_ready_future(partition_descriptor{id, producer});
     }
 
+    template <class = detail::on_use>
     future<void> release(const release_notice& notice, const std::stop_token& stop) const {
         if (notice.cause == release_cause::holder_lost) return make_ready_future();
         return ask_holders(notice.partitions, std::nullopt, stop);
     }
 
+    template <class = detail::on_use>
     future<void> promote(const data_set& set, const std::stop_token& stop) const {
         return ask_holders(set.partitions, set.id, stop);
     }
 
+    template <class = detail::on_use>
     future<void> release_data_set(const data_set& set, const std::stop_token& stop) const {
         return ask_holders(set.partitions, std::nullopt, stop);
     }
 
 private:
+    template <class = detail::on_use>
     future<void> ask_holders(const std::vector<partition_descriptor>& partitions,
                              std::optional<data_set_id> promote_to,
                              const std::stop_token& stop) const {

@@ -1,4 +1,8 @@
 // The names of tasks and of the partitions they produce, and where a partition's data is held.
+//
+//     const tidegate::partition_id id{.job = 1, .task = 4, .attempt = 2, .output = 0};
+//     const tidegate::partition_descriptor on_worker{.id = id, .holder = 7};
+//     std::cerr << to_string(id);  // partition 0 of task 4 of job 1, attempt 2
 #pragma once
 
 #include <compare>
@@ -30,7 +34,7 @@ struct task_attempt {
     friend auto operator<=>(const task_attempt&, const task_attempt&) = default;
 };
 
-/// The attempt is part of the name, so news of an old partition never touches its successor.
+/// The attempt is part of the name, so a report about an old partition never touches a newer one.
 struct partition_id {
     job_id job = 0;
     std::uint32_t task = 0;

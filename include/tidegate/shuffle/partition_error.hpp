@@ -1,12 +1,19 @@
-// A failure that says which partition it is about, so that the right producer runs again.
+// When a consumer cannot read its input, running the consumer again does not help. This failure
+// says which partition is lost, so that its producer runs again.
+//
+//     try {
+//         tidegate::partition_reader reader{files, input, 0};
+//     } catch (const tidegate::partition_error&) {
+//         const tidegate::recovery cost = tracker.fail(attempt, std::current_exception());
+//     }
 #pragma once
 
 #include <exception>
 #include <optional>
 #include <string_view>
 
+#include <tidegate/core/detail/visibility.hpp>
 #include <tidegate/core/error.hpp>
-#include <tidegate/core/visibility.hpp>
 #include <tidegate/shuffle/partition.hpp>
 
 namespace tidegate {

@@ -1,5 +1,11 @@
-// A partition as one file, of which each consumer reads its own share. docs/formats.md gives the
-// layout.
+// A partition as one file, of which each consumer reads only its own subpartition. docs/formats.md
+// gives the layout.
+//
+//     tidegate::partition_writer writer{files, input, 2};  // for two consumers
+//     writer.write(1, std::as_bytes(std::span(text)));
+//     writer.commit();
+//     tidegate::partition_reader reader{files, input, 1};
+//     while (const auto block = reader.next()) std::cout << block->size() << " bytes\n";
 #pragma once
 
 #include <algorithm>
@@ -9,16 +15,14 @@
 #include <functional>
 #include <optional>
 #include <stop_token>
-#include <string>
-#include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include <tidegate/core/codec.hpp>
-#include <tidegate/files/frame_reader.hpp>
-#include <tidegate/files/frame_writer.hpp>
-#include <tidegate/files/path.hpp>
+#include <tidegate/core/detail/on_use.hpp>
+#include <tidegate/files/detail/frames/reader.hpp>
+#include <tidegate/files/detail/frames/writer.hpp>
+#include <tidegate/shuffle/detail/partition_layout.hpp>
 #include <tidegate/shuffle/partition_error.hpp>
 
 namespace tidegate {
@@ -30,43 +34,12 @@ struct partition_file_options {
     std::stop_token stop{};
 };
 
-namespace detail {
-
-inline constexpr file_format partition_format{"TGSHUFFL", 1, "a shuffle partition"};
-inline constexpr std::uint32_t partition_block_frame = 1;
-inline constexpr std::uint32_t partition_index_frame = 2;
-inline constexpr std::uint32_t partition_trailer_frame = 3;
-
-struct partition_index {
-    partition_id id;
-    std::vector<std::vector<std::uint64_t>> blocks;  // their offsets, by subpartition
-
-    static auto fields(auto& self) { return std::tie(self.id, self.blocks); }
-
-    std::vector<std::uint64_t>& blocks_of(std::size_t subpartition) {
-        if (subpartition < blocks.size()) return blocks[subpartition];
-        raise(errc::invalid_argument, "there is no subpartition " + std::to_string(subpartition) +
-                                          " among " + std::to_string(blocks.size()));
-    }
-};
-
-inline std::string partition_file_prefix(job_id job) {
-    return "tidegate-partition-" + std::to_string(job) + '-';
-}
-
-/// Directly in `directory`, since a `file_system` could not remove a directory made for it.
-inline std::string partition_path(std::string_view directory, const partition_id& id) {
-    return join_path(directory, partition_file_prefix(id.job) + std::to_string(id.task) + '-' +
-                                    std::to_string(id.attempt) + '-' + std::to_string(id.output));
-}
-
-}  // namespace detail
-
 /// Writes the file at the descriptor's `location`, which appears at `commit()` or never.
 ///
 /// Thread safety: one thread at a time. Blocking: every call.
 class partition_writer {
 public:
+    template <class = detail::on_use>
     partition_writer(const any_file_system& files, const partition_descriptor& partition,
                      std::size_t subpartitions, const partition_file_options& options = {})
         : frames_(files.create(partition.location, {.sync = options.sync, .stop = options.stop}),
@@ -74,12 +47,14 @@ public:
           index_{partition.id, std::vector<std::vector<std::uint64_t>>(subpartitions)} {}
 
     /// Adds a block, which the reader gets back whole. Each is one write, so make them large.
+    template <class = detail::on_use>
     void write(std::size_t subpartition, const_bytes block) {
         std::vector<std::uint64_t>& offsets = index_.blocks_of(subpartition);
         offsets.push_back(frames_.write(detail::partition_block_frame, block));
     }
 
     /// Returns the file's size.
+    template <class = detail::on_use>
     std::uint64_t commit() {
         byte_writer trailer;
         trailer.put_word(
@@ -101,6 +76,7 @@ private:
 /// Thread safety: one thread at a time. Blocking: every call.
 class partition_reader {
 public:
+    template <class = detail::on_use>
     partition_reader(const any_file_system& files, const partition_descriptor& partition,
                      std::size_t subpartition, const partition_file_options& options = {})
         : id_(partition.id), is_local_(partition.holder.has_value()) {
@@ -109,7 +85,7 @@ public:
                             detail::partition_format, options.checksum, read_ahead);
             blocks_ = std::move(read_index().blocks_of(subpartition));
         } catch (const error& failure) {
-            blame(failure);
+            raise_for_partition(failure);
         }
     }
 
@@ -121,7 +97,7 @@ public:
             ++next_;
             return block;
         } catch (const error& failure) {
-            blame(failure);
+            raise_for_partition(failure);
         }
     }
 
@@ -136,6 +112,7 @@ private:
         return found;
     }
 
+    template <class = detail::on_use>
     detail::partition_index read_index() {
         const std::uint64_t size = frames_->size();
         if (size < trailer_size) frames_->fail(size, "it is cut short");
@@ -155,7 +132,7 @@ private:
         return index;
     }
 
-    [[noreturn]] void blame(const error& failure) const {
+    [[noreturn]] void raise_for_partition(const error& failure) const {
         const auto code = static_cast<errc>(failure.code().value());
         const bool is_lost = code == errc::not_found || code == errc::damaged ||
                              code == errc::source_changed || (is_local_ && code == errc::io_error);

@@ -1,4 +1,12 @@
-// Knows which intermediate results are still there, and what has to run again when some are not.
+// Losing a worker should cost only the work whose results went with it. The tracker knows which
+// intermediate results are still there, and what has to run again when some are not.
+//
+//     tidegate::partition_tracker<> tracker{main, tidegate::external_shuffle{io, files,
+//     "shuffle"}}; tracker.add_job(1); tracker.connect(1, {.producers = {0}, .consumers = {1}});
+//     auto started = tracker.start({.job = 1, .task = 0}, worker, {tidegate::partition_options{}});
+//     const auto outputs = main.run_until(std::move(started.outputs));  // for the task to write
+//     tracker.finish(started.attempt);
+//     const tidegate::recovery cost = tracker.lose_worker(worker);  // nothing has to run again
 #pragma once
 
 #include <concepts>
@@ -11,7 +19,7 @@
 
 #include <tidegate/executor/concepts.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
-#include <tidegate/shuffle/tracker_core.hpp>
+#include <tidegate/shuffle/detail/tracker_core.hpp>
 
 namespace tidegate {
 
@@ -51,8 +59,8 @@ public:
     }
 
     template <context_of<executor_type> Context, std::move_constructible Service>
-    partition_tracker(Context& home, Service service, tracker_options options = {})
-        : partition_tracker(executor_type(home.get_executor()), std::move(service),
+    partition_tracker(Context& owner, Service service, tracker_options options = {})
+        : partition_tracker(executor_type(owner.get_executor()), std::move(service),
                             std::move(options)) {}
 
     partition_tracker(const partition_tracker&) = delete;
@@ -72,26 +80,26 @@ public:
     void add_job(job_id job) {
         core& state = entered();
         state.check_open();
-        if (state.ledger.jobs().contains(job) || state.accounts.contains(job) ||
+        if (state.table.jobs().contains(job) || state.calls.contains(job) ||
             state.data_sets.has_job(job)) {
             detail::raise(errc::already_exists, "job " + std::to_string(job) + " was added before");
         }
-        state.ledger.add_job(job);
+        state.table.add_job(job);
     }
 
     /// Says who reads what. Connect all readers of an output before the others have finished.
     void connect(job_id job, const task_connection& connection) {
-        entered().ledger.graph_of(job).connect(job, connection);
+        entered().table.graph_of(job).connect(job, connection);
     }
 
     /// Whether the task is waiting, and has no producer to wait for.
     [[nodiscard]] bool is_ready(const task_id& id) const {
-        return detail::is_ready(entered().ledger.graph_of(id.job).entry(id));
+        return detail::is_ready(entered().table.graph_of(id.job).entry(id));
     }
 
     /// In the order of connection. If one is gone, throws a `partition_error` to pass to `fail`.
     [[nodiscard]] std::vector<partition_descriptor> inputs(const task_id& id) const {
-        return detail::inputs_of(entered().ledger.graph_of(id.job).entry(id));
+        return detail::inputs_of(entered().table.graph_of(id.job).entry(id));
     }
 
     /// Begins the next attempt of a waiting task, and registers its outputs with the service.
@@ -103,9 +111,9 @@ public:
     /// The attempt's outputs are whole. Inputs that have no unfinished consumer left are released.
     /// Returns false, and does nothing, for an attempt that is not running.
     bool finish(const task_attempt& attempt) {
-        detail::task_entry* entry = entered().ledger.find(attempt);
+        detail::task_entry* entry = entered().table.find(attempt);
         if (!entry || entry->phase != detail::task_phase::running) return false;
-        core_->ledger.finish(*entry);
+        core_->table.finish(*entry);
         core_->send_releases();
         return true;
     }
@@ -127,8 +135,8 @@ public:
     void release(const std::vector<partition_id>& ids) {
         core& state = entered();
         for (const partition_id& id : ids) {
-            if (detail::partition_record* record = state.ledger.find(id)) {
-                state.ledger.end(*record, partition_state::released, release_cause::unneeded);
+            if (detail::partition_record* record = state.table.find(id)) {
+                state.table.end(*record, partition_state::released, release_cause::unneeded);
             }
         }
         state.send_releases();
@@ -136,7 +144,7 @@ public:
 
     /// Ready when the service owes the job no answer. Fails with the first notice given up since
     /// the last such future.
-    future<void> drain(job_id job) { return entered().accounts.drain(job); }
+    future<void> drain(job_id job) { return entered().calls.drain(job); }
 
     /// Promotes the persistent partitions, releases the rest, and drains. A data set that cannot be
     /// promoted whole is released, and fails the future.
@@ -163,7 +171,7 @@ public:
         state.check_open();
         bool is_known = state.data_sets.find(set.id) != nullptr;
         for (const partition_descriptor& each : set.partitions) {
-            is_known |= state.data_sets.has_partition(each.id) || state.ledger.find(each.id);
+            is_known |= state.data_sets.has_partition(each.id) || state.table.find(each.id);
         }
         if (is_known) {
             detail::raise(errc::already_exists, "data set " + std::to_string(set.id) +
@@ -174,7 +182,7 @@ public:
 
     /// Takes a worker's whole list of promoted partitions. One that it no longer lists is lost.
     recovery report_promoted(worker_id worker, std::vector<partition_id> held) {
-        detail::partition_ledger::damage damage;
+        detail::partition_table<>::damage damage;
         damage.found.lost_data_sets = entered().data_sets.compare_report(worker, std::move(held));
         return core_->recover(std::move(damage));
     }
@@ -184,14 +192,15 @@ public:
     future<void> release_data_set(data_set_id id) {
         detail::data_set_entry* entry = entered().data_sets.find(id);
         if (!entry) return make_ready_future();
-        if (!entry->doom) entry->doom = detail::stock_failure<errc::cancelled>();
+        if (!entry->release_reason)
+            entry->release_reason = detail::stock_failure<errc::cancelled>();
         core_->release(*entry);
         return entry->waiters.emplace_back().get_future();
     }
 
     /// None once its task has started again, or its job or data set has ended.
     [[nodiscard]] std::optional<partition_state> state_of(const partition_id& id) const {
-        if (const auto* record = entered().ledger.find(id)) return record->state;
+        if (const auto* record = entered().table.find(id)) return record->state;
         if (core_->data_sets.has_partition(id)) return partition_state::promoted;
         return std::nullopt;
     }
@@ -199,16 +208,16 @@ public:
     /// Whether the worker holds a partition, so that letting it go would lose or strand one.
     [[nodiscard]] bool holds_partitions(worker_id worker) const {
         const core& state = entered();
-        return state.ledger.holds(worker) || state.releases.owes(worker) ||
+        return state.table.holds(worker) || state.releases.owes(worker) ||
                state.data_sets.has_host(worker);
     }
 
     [[nodiscard]] tracker_status status() const {
         core& state = entered();
-        return {.jobs = state.ledger.jobs().size(),
-                .registering = state.ledger.count(partition_state::registering),
-                .producing = state.ledger.count(partition_state::producing),
-                .finished = state.ledger.count(partition_state::finished),
+        return {.jobs = state.table.jobs().size(),
+                .registering = state.table.count(partition_state::registering),
+                .producing = state.table.count(partition_state::producing),
+                .finished = state.table.count(partition_state::finished),
                 .data_sets = state.data_sets.ids(),
                 .unacknowledged = state.releases.owed_by_holder()};
     }

@@ -1,12 +1,21 @@
-// What the tracker asks of whatever decides where partitions are held.
+// Where partitions are held decides which of them survive a worker. The tracker leaves that to a
+// service, and this is what it asks of one.
+//
+//     struct my_service {
+//         tidegate::future<tidegate::partition_descriptor> register_partition(
+//             const tidegate::partition_id&, tidegate::worker_id producer);
+//         tidegate::future<void> release(const tidegate::release_notice&, const std::stop_token&);
+//         tidegate::future<void> promote(const tidegate::data_set&, const std::stop_token&);
+//         tidegate::future<void> release_data_set(const tidegate::data_set&, const
+//         std::stop_token&);
+//     };
+//     static_assert(tidegate::shuffle_service<my_service>);
 #pragma once
 
 #include <concepts>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <stop_token>
-#include <utility>
 #include <vector>
 
 #include <tidegate/future/future.hpp>
@@ -50,41 +59,4 @@ concept shuffle_service =
         { service.release_data_set(set, stop) } -> std::same_as<future<void>>;
     };
 
-namespace detail {
-
-struct erased_shuffle_service {
-    virtual ~erased_shuffle_service() = default;
-    virtual void attach(const loss_reporter& report) = 0;
-    virtual future<partition_descriptor> register_partition(const partition_id& id,
-                                                            worker_id producer) = 0;
-    virtual future<void> release(const release_notice& notice, const std::stop_token& stop) = 0;
-    virtual future<void> promote(const data_set& set, const std::stop_token& stop) = 0;
-    virtual future<void> release_data_set(const data_set& set, const std::stop_token& stop) = 0;
-};
-
-template <shuffle_service Service>
-struct shuffle_service_model final : erased_shuffle_service {
-    explicit shuffle_service_model(Service&& from) : service(std::move(from)) {}
-
-    void attach(const loss_reporter& report) override {
-        if constexpr (requires { service.attach(report); }) service.attach(report);
-    }
-    future<partition_descriptor> register_partition(const partition_id& id,
-                                                    worker_id producer) override {
-        return service.register_partition(id, producer);
-    }
-    future<void> release(const release_notice& notice, const std::stop_token& stop) override {
-        return service.release(notice, stop);
-    }
-    future<void> promote(const data_set& set, const std::stop_token& stop) override {
-        return service.promote(set, stop);
-    }
-    future<void> release_data_set(const data_set& set, const std::stop_token& stop) override {
-        return service.release_data_set(set, stop);
-    }
-
-    Service service;
-};
-
-}  // namespace detail
 }  // namespace tidegate

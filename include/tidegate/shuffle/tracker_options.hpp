@@ -1,14 +1,19 @@
 // What a user tells a `partition_tracker`, and what it answers.
+//
+//     const tidegate::tracker_options options{.on_loss = [](const tidegate::recovery& cost) {
+//         for (const tidegate::task_id& task : cost.rerun) std::cerr << to_string(task) << '\n';
+//     }};
+//     tidegate::partition_tracker<> tracker{main, service, options};
 #pragma once
 
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
 
+#include <tidegate/core/callback.hpp>
 #include <tidegate/future/future.hpp>
 #include <tidegate/future/retry.hpp>
 #include <tidegate/shuffle/partition.hpp>
@@ -71,7 +76,7 @@ struct tracker_options {
     bool rerun_at_once = true;
     /// Hears, on the tracker's executor, what the service's loss reports have cost. Without it,
     /// such a report marks partitions as lost and reruns nothing.
-    std::function<void(const recovery&)> on_loss{};
+    callback<void(const recovery&)> on_loss{};
     /// For each notice to the service.
     retry_options retry{.max_attempts = 5, .attempt_timeout = std::chrono::minutes(1)};
     /// Partitions in one `release`.

@@ -1,4 +1,10 @@
-// The worker's side of a local shuffle: which partitions it holds, and for whom.
+// The worker's side of a local shuffle: which partitions it holds, and for which jobs.
+//
+//     tidegate::worker_partitions held{io, files, "partitions"};
+//     held.begin(input.id);
+//     tidegate::partition_writer{files, held.locate(input), 1}.commit();
+//     main.run_until(held.finish(input.id));
+//     main.run_until(held.serve(request));  // when the coordinator releases or promotes it
 #pragma once
 
 #include <map>
@@ -7,11 +13,12 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/executor/any_executor.hpp>
 #include <tidegate/executor/confined.hpp>
 #include <tidegate/future/promise.hpp>
+#include <tidegate/shuffle/detail/remove_each.hpp>
 #include <tidegate/shuffle/partition_file.hpp>
-#include <tidegate/shuffle/remove_each.hpp>
 #include <tidegate/shuffle/worker_request.hpp>
 
 namespace tidegate {
@@ -34,9 +41,13 @@ public:
     }
 
     /// Call before the producer runs.
-    void begin(const partition_id& id) { held_->of_jobs.try_emplace(id, false); }
+    template <class = detail::on_use>
+    void begin(const partition_id& id) {
+        held_->of_jobs.try_emplace(id, false);
+    }
 
     /// Call once the file is committed. If it was released meanwhile, it is removed now.
+    template <class = detail::on_use>
     future<void> finish(const partition_id& id) {
         const auto found = held_->of_jobs.find(id);
         if (found == held_->of_jobs.end()) return release({id});
@@ -45,11 +56,13 @@ public:
     }
 
     /// A promotion moves all of its partitions or, with `errc::partition_lost`, none.
+    template <class = detail::on_use>
     future<void> serve(const worker_request& request) {
         return request.promote_to ? promote(request.partitions) : release(request.partitions);
     }
 
     /// Unknown partitions are removed too, so a removal that failed can be asked for again.
+    template <class = detail::on_use>
     future<void> release(const std::vector<partition_id>& ids) {
         std::vector<std::string> paths;
         for (const partition_id& id : ids) {
@@ -62,6 +75,7 @@ public:
     }
 
     /// For when a job's coordinator is lost. What it had promoted stays.
+    template <class = detail::on_use>
     future<void> release_job(job_id job) {
         std::vector<partition_id> ids;
         for (auto each = held_->of_jobs.lower_bound({job});
@@ -78,6 +92,7 @@ public:
     }
 
     /// The whole report for `partition_tracker::report_promoted`.
+    template <class = detail::on_use>
     [[nodiscard]] std::vector<partition_id> promoted() const {
         return {held_->promoted.begin(), held_->promoted.end()};
     }
@@ -88,6 +103,7 @@ private:
         std::set<partition_id> promoted;
     };
 
+    template <class = detail::on_use>
     future<void> promote(const std::vector<partition_id>& ids) {
         for (const partition_id& id : ids) {
             const auto found = held_->of_jobs.find(id);

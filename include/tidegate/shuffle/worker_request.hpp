@@ -1,4 +1,8 @@
-// What a coordinator asks of a worker that holds partitions.
+// What a coordinator asks of a worker that holds partitions. The program carries it between them.
+//
+//     const std::string message = tidegate::encode(request);  // in the coordinator's gateway
+//     // On the worker, whose `worker_partitions` is `held`:
+//     auto served = held.serve(tidegate::decode<tidegate::worker_request>(message));
 #pragma once
 
 #include <optional>

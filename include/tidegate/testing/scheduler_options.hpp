@@ -1,15 +1,20 @@
-// What a `seeded_scheduler` is told, and how it says that a run has gone wrong.
+// A seeded run needs a limit, so that an endless one fails, and a trace, so that a failed one can
+// be read. These are the options of a `seeded_scheduler`, its faults and its failure.
+//
+//     const auto print = [](std::string_view line) { log(line); };
+//     tidegate::seeded_scheduler scheduler{17, {.max_steps = 10'000, .trace = print}};
+//     scheduler.run_process({.crash = 0.01, .storage = 0.05}, [&] { run_program(scheduler); });
 #pragma once
 
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include <tidegate/core/callback.hpp>
 #include <tidegate/core/clock.hpp>
-#include <tidegate/core/visibility.hpp>
+#include <tidegate/core/detail/visibility.hpp>
 
 namespace tidegate {
 
@@ -22,7 +27,7 @@ struct scheduler_options {
     double jump_chance = 0.005;
     duration longest_jump = std::chrono::seconds(1);
     /// Gets a line for each task, storage step and note.
-    std::function<void(std::string_view)> trace{};
+    callback<void(std::string_view)> trace{};
 };
 
 /// Each is a chance from 0 to 1.

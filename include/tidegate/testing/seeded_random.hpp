@@ -1,30 +1,26 @@
-// Choices that a seed decides, whatever the compiler and the standard library.
+// The standard distributions differ between libraries, so a seed that fails on one machine may pass
+// on another. These choices depend on the seed alone.
+//
+//     tidegate::seeded_random random{17};
+//     const std::uint64_t key = random.below(100);
+//     const int threads = random.chance(0.5) ? 1 : random.pick({2, 4, 8});
 #pragma once
 
 #include <cstdint>
 #include <initializer_list>
 
+#include <tidegate/core/detail/random.hpp>
 #include <tidegate/core/error.hpp>
 
 namespace tidegate {
-namespace detail {
-
-/// The finaliser of SplitMix64.
-constexpr std::uint64_t scramble(std::uint64_t bits) noexcept {
-    bits = (bits ^ bits >> 30U) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ bits >> 27U) * 0x94d049bb133111ebU;
-    return bits ^ bits >> 31U;
-}
-
-}  // namespace detail
 
 /// SplitMix64. It is deliberately no generator for the standard distributions and `std::shuffle`,
 /// whose results differ between libraries.
 class seeded_random {
 public:
-    explicit seeded_random(std::uint64_t seed) noexcept : state_(seed) {}
+    explicit seeded_random(std::uint64_t seed) noexcept : generator_(seed) {}
 
-    std::uint64_t next() noexcept { return detail::scramble(state_ += 0x9e3779b97f4a7c15U); }
+    std::uint64_t next() noexcept { return generator_.next(); }
 
     /// From 0 to `limit - 1`.
     std::uint64_t below(std::uint64_t limit) {
@@ -33,9 +29,7 @@ public:
     }
 
     /// Never true for 0, and always for 1.
-    bool chance(double probability) noexcept {
-        return static_cast<double>(next() >> 11U) * 0x1p-53 < probability;
-    }
+    bool chance(double probability) noexcept { return generator_.next_fraction() < probability; }
 
     template <class T>
     T pick(std::initializer_list<T> choices) {
@@ -43,7 +37,7 @@ public:
     }
 
 private:
-    std::uint64_t state_;
+    detail::split_mix generator_;
 };
 
 }  // namespace tidegate

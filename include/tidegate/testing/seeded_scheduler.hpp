@@ -1,4 +1,10 @@
-// Runs a concurrent program on one thread, in one of the orders that real threads could give it.
+// A bug that needs a rare order of threads, or a crash at one moment, is hard to find and harder to
+// repeat. A scheduler runs a concurrent program on one thread, in an order that its seed decides.
+//
+//     tidegate::seeded_scheduler scheduler{17};
+//     auto sum = tidegate::async(scheduler.make_pool(), [] { return 41; })
+//                    .then(scheduler.make_mailbox(), [](int part) { return part + 1; });
+//     const int answer = scheduler.run_until(std::move(sum));
 #pragma once
 
 #include <algorithm>
@@ -12,10 +18,13 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/core/callback.hpp>
+#include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/result.hpp>
 #include <tidegate/executor/mailbox.hpp>
 #include <tidegate/files/any_file_system.hpp>
-#include <tidegate/testing/faulty_file_system.hpp>
+#include <tidegate/testing/detail/faulty_file_system.hpp>
+#include <tidegate/testing/detail/seeded_queue.hpp>
 #include <tidegate/testing/seeded_executor.hpp>
 
 namespace tidegate {
@@ -28,8 +37,9 @@ namespace tidegate {
 /// Lifetime: destruction drops the tasks. What it handed out may outlive it.
 class seeded_scheduler {
 public:
+    template <class = detail::on_use>
     explicit seeded_scheduler(std::uint64_t seed, scheduler_options options = {})
-        : run_(std::make_shared<detail::seeded_run>(seed, std::move(options))) {
+        : run_(std::make_shared<detail::seeded_run<>>(seed, std::move(options))) {
         check_chance(run_->options.jump_chance, "jump_chance");
         if (std::min(run_->options.longest_task, run_->options.longest_jump) < duration::zero()) {
             detail::raise(errc::invalid_argument,
@@ -42,16 +52,21 @@ public:
     ~seeded_scheduler() { drop_queues_from(0); }
 
     /// Its tasks run in posting order. The name is for the trace.
+    template <class = detail::on_use>
     [[nodiscard]] mailbox_executor make_mailbox(std::string name = "mailbox") {
         return add_queue(std::move(name)).as_mailbox();
     }
 
+    template <class = detail::on_use>
     [[nodiscard]] seeded_pool_executor make_pool(std::string name = "pool") {
         return add_queue(std::move(name)).as_pool();
     }
 
     /// For the program. It outlives crashes, and each of its steps is a `storage_step`.
-    [[nodiscard]] any_file_system files() const { return detail::faulty_file_system{disk_, run_}; }
+    template <class = detail::on_use>
+    [[nodiscard]] any_file_system files() const {
+        return detail::faulty_file_system<>{disk_, run_};
+    }
     /// For the test: the same files, with no faults and no record.
     [[nodiscard]] const memory_file_system& disk() const noexcept { return disk_; }
 
@@ -66,7 +81,7 @@ public:
             detail::raise(errc::would_deadlock, "a task tried to run its seeded_scheduler");
         }
         if (run_->dies_now()) unwind_process();
-        detail::seeded_queue* next = choose_queue();
+        detail::seeded_queue<>* next = choose_queue();
         if (next == nullptr && skip_to_timer()) next = choose_queue();
         if (next == nullptr) return false;
         if (steps() == run_->options.max_steps) {
@@ -106,7 +121,8 @@ public:
     ///
     /// A crash drops their tasks and unwinds `program` from its call of the scheduler. Until that
     /// is done every storage step fails, so no handler or destructor can tidy up.
-    bool run_process(const fault_chances& faults, const std::function<void()>& program) {
+    template <class = detail::on_use>
+    bool run_process(const fault_chances& faults, const callback<void()>& program) {
         check_chance(faults.crash, "crash");
         check_chance(faults.storage, "storage");
         if (run_->faults || detail::in_task()) {
@@ -158,19 +174,20 @@ private:
         detail::raise(errc::invalid_argument, "seeded_scheduler: " + name + " must be from 0 to 1");
     }
 
-    detail::seeded_queue& add_queue(std::string name) {
-        queues_.push_back(std::make_unique<detail::seeded_queue>(std::move(name), run_->clock));
+    template <class = detail::on_use>
+    detail::seeded_queue<>& add_queue(std::string name) {
+        queues_.push_back(std::make_unique<detail::seeded_queue<>>(std::move(name), run_->clock));
         change_speed(*queues_.back());
         return *queues_.back();
     }
 
     // Even turns would almost never leave one executor far behind, which is where the bugs are.
-    void change_speed(detail::seeded_queue& queue) const {
+    void change_speed(detail::seeded_queue<>& queue) const {
         queue.speed = random().pick<std::uint64_t>({1, 8, 64, 64});
     }
 
-    detail::seeded_queue* choose_queue() {
-        detail::seeded_queue* chosen = nullptr;
+    detail::seeded_queue<>* choose_queue() {
+        detail::seeded_queue<>* chosen = nullptr;
         std::uint64_t total = 0;
         for (const auto& each : queues_) {
             if (each->choices() == 0) continue;
@@ -219,9 +236,9 @@ private:
     }
 
     mailbox forbids_blocking_;  // a thread that owns one may not wait in get()
-    std::shared_ptr<detail::seeded_run> run_;
+    std::shared_ptr<detail::seeded_run<>> run_;
     memory_file_system disk_;
-    std::vector<std::unique_ptr<detail::seeded_queue>> queues_;
+    std::vector<std::unique_ptr<detail::seeded_queue<>>> queues_;
     std::size_t outside_process_ = 0;  // how many of them were there before it
     std::exception_ptr stuck_;
 };

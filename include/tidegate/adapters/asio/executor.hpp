@@ -1,4 +1,10 @@
-// Runs tidegate's tasks and timers on an Asio executor.
+// A program that has an Asio event loop should not need a second one. This wrapper runs tidegate's
+// tasks and timers on an Asio executor.
+//
+//     boost::asio::io_context context;
+//     const tidegate::asio_executor place{context.get_executor()};
+//     auto answer = tidegate::async(place, [] { return 42; });
+//     context.run();
 #pragma once
 
 #include <chrono>

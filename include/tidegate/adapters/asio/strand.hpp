@@ -1,4 +1,9 @@
-// Puts the parts that need a serial executor on an Asio strand.
+// A runner, a batcher or a map that serves a connection should share the strand of its socket. This
+// policy puts such a part on an Asio strand.
+//
+//     const auto strand = boost::asio::make_strand(context);
+//     tidegate::keyed_runner<int, tidegate::asio_strand_policy<>> runner{strand};
+//     boost::asio::post(strand, [&] { runner.submit(7, [] { log("on the strand"); }); });
 #pragma once
 
 #include <exception>

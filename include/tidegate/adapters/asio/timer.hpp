@@ -1,4 +1,9 @@
-// An Asio timer that any thread may cancel, which Asio's own does not allow.
+// Asio's own timer may be used by one thread at a time, but a stop request may come from any. This
+// timer may be cancelled on any thread.
+//
+//     const tidegate::asio_executor place{context.get_executor()};
+//     const auto warning = place.execute_at(place.now() + 5s, [] { log("slow"); });
+//     std::jthread other([warning] { warning.cancel(); });
 #pragma once
 
 #include <chrono>

@@ -1,11 +1,18 @@
-// Keyed state that may be larger than memory.
+// Keyed state that may be larger than memory. It lives in RocksDB on the local disk, and a snapshot
+// uploads only the files that are new.
+//
+//     tidegate::keyed_state<std::string, int> stock{main, tidegate::rocksdb_backend(io)};
+//     const tidegate::snapshot_location where{files, "snapshots"};
+//     main.run_until(stock.backend().restore(0, tidegate::key_groups_of(0, 1), {}, where));
+//     main.run_until(stock.write("apples", 3));
+//     const tidegate::saved_state saved = main.run_until(stock.snapshot(1, where));
 #pragma once
 
 #include <memory>
 #include <utility>
 #include <vector>
 
-#include <tidegate/adapters/rocksdb/instance.hpp>
+#include <tidegate/adapters/rocksdb/detail/instance.hpp>
 #include <tidegate/adapters/rocksdb/options.hpp>
 #include <tidegate/checkpoint/state_backend.hpp>
 
@@ -31,25 +38,29 @@ public:
                          const snapshot_location& where) {
         retire();
         current_ = fresh();
-        return async(lane_,
+        return async(strand_.get_executor(),
                      [own = current_, id, groups, saved = std::move(saved), where]() mutable {
                          return own->restore(id, groups, std::move(saved), where);
                      });
     }
 
+    static constexpr bool restore_only_reads() noexcept { return true; }
+
     future<state_batch> apply(state_batch accesses) {
-        return async(lane_, [own = current_, accesses = std::move(accesses)]() mutable {
-            own->apply(accesses);
-            return std::move(accesses);
-        });
+        return async(strand_.get_executor(),
+                     [own = current_, accesses = std::move(accesses)]() mutable {
+                         own->apply(accesses);
+                         return std::move(accesses);
+                     });
     }
 
     future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) {
-        return async(lane_, [own = current_, id, where] { return own->snapshot(id, where); });
+        return async(strand_.get_executor(),
+                     [own = current_, id, where] { return own->snapshot(id, where); });
     }
 
     void completed(checkpoint_id id, checkpoint_id /*oldest_kept*/) {
-        lane_.execute([own = current_, id] { own->completed(id); });
+        strand_.get_executor().execute([own = current_, id] { own->completed(id); });
     }
 
     /// Nothing builds on a snapshot until it is completed.
@@ -57,16 +68,17 @@ public:
 
 private:
     [[nodiscard]] std::shared_ptr<detail::rocks::instance> fresh() const {
-        return std::make_shared<detail::rocks::instance>(io_, lane_, options_);
+        return std::make_shared<detail::rocks::instance>(io_, strand_, options_);
     }
 
-    // Closing a database blocks, so the last reference goes on the lane.
+    // Closing a database blocks, so the last reference goes on the strand.
     void retire() {
-        if (current_) lane_.execute([last = std::move(current_)] {});
+        if (current_) strand_.get_executor().execute([last = std::move(current_)] {});
     }
 
     any_executor io_;
-    detail::io_lane lane_{io_};
+    // A turn is one call, so a busy back end keeps no thread from uploads or other back ends.
+    strand<any_executor> strand_{io_, {.max_turn = 1}};
     rocksdb_options options_;
     std::shared_ptr<detail::rocks::instance> current_ = fresh();
 };

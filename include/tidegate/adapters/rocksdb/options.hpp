@@ -1,4 +1,7 @@
 // Where a RocksDB back end works, and how.
+//
+//     const auto tune = [](rocksdb::Options& settings) { settings.write_buffer_size = 128 << 20; };
+//     tidegate::rocksdb_backend backend(io, {.directory = "/mnt/ssd/state", .tune = tune});
 #pragma once
 
 #include <cstdint>
@@ -13,7 +16,8 @@ namespace tidegate {
 
 struct rocksdb_options {
     /// A local directory, in which each back end makes one of its own. Any number of back ends and
-    /// jobs may share it. Nothing in it is needed to resume. Empty means the temporary directory.
+    /// jobs may share it. Nothing in it is needed to resume. Empty means `$TMPDIR`, or else
+    /// `/var/tmp`, or `/tmp` if that cannot be written.
     std::string directory{};
     /// Changes RocksDB's options, such as its caches or the `env` whose threads flush and compact.
     /// It must leave the comparator and the paths alone.

@@ -1,4 +1,9 @@
-// Copies batches of files to, from and within an S3 store, many at a time on one thread.
+// Most of the time in a copy of small objects goes to waiting for answers. This copies batches of
+// files to, from and within an S3 store, many at a time on one thread.
+//
+//     const tidegate::s3_file_system s3;
+//     auto copying = tidegate::copy_files(io, s3, {{"s3://state/chk-7/a.sst", "restore/a.sst"}},
+//                                         {.copiers = {tidegate::s3_copier(s3)}});
 #pragma once
 
 #include <cstddef>
@@ -9,10 +14,10 @@
 #include <string>
 #include <utility>
 
-#include <tidegate/adapters/s3/download.hpp>
+#include <tidegate/adapters/s3/detail/download.hpp>
+#include <tidegate/adapters/s3/detail/server_copy.hpp>
+#include <tidegate/adapters/s3/detail/upload.hpp>
 #include <tidegate/adapters/s3/file_system.hpp>
-#include <tidegate/adapters/s3/server_copy.hpp>
-#include <tidegate/adapters/s3/upload.hpp>
 #include <tidegate/files/file_copier.hpp>
 #include <tidegate/files/path.hpp>
 
@@ -38,8 +43,11 @@ public:
         std::size_t next = 0;
         client_->run(
             [&]() -> std::optional<detail::s3::job> {
-                if (next == batch.requests().size()) return std::nullopt;
-                return job_for(batch, next++);
+                // A request that fails before it has a job need not stop the batch.
+                while (next < batch.requests().size() && !batch.options().stop.stop_requested()) {
+                    if (auto job = job_for(batch, next++)) return job;
+                }
+                return std::nullopt;
             },
             batch.options().stop);
     }

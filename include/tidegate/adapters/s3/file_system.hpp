@@ -1,4 +1,8 @@
 // An S3 store as a `file_system`, with paths of the form s3://bucket/key.
+//
+//     const tidegate::s3_file_system s3;  // configured by AWS_* variables and profile files
+//     tidegate::write_file(s3, "s3://state/jobs/latest", "17");
+//     for (const tidegate::file_info& file : s3.list("s3://state/jobs")) std::cout << file.path;
 #pragma once
 
 #include <algorithm>
@@ -9,11 +13,11 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/adapters/s3/client.hpp>
+#include <tidegate/adapters/s3/detail/client.hpp>
+#include <tidegate/adapters/s3/detail/reader.hpp>
+#include <tidegate/adapters/s3/detail/writer.hpp>
+#include <tidegate/adapters/s3/detail/xml.hpp>
 #include <tidegate/adapters/s3/options.hpp>
-#include <tidegate/adapters/s3/reader.hpp>
-#include <tidegate/adapters/s3/writer.hpp>
-#include <tidegate/adapters/s3/xml.hpp>
 #include <tidegate/files/file_system.hpp>
 
 namespace tidegate {
@@ -25,6 +29,12 @@ public:
     /// Contacts nothing. Throws `errc::invalid_argument` if a setting is wrong or is found nowhere.
     explicit s3_file_system(s3_options options = {})
         : client_(std::make_shared<detail::s3::client>(std::move(options))) {}
+
+    /// The options as the environment and the profile completed them.
+    [[nodiscard]] const s3_options& options() const noexcept { return client_->options(); }
+
+    /// Those that a request would be signed with now. It may call the `credentials_provider`.
+    [[nodiscard]] s3_credentials credentials() const { return client_->credentials(); }
 
     [[nodiscard]] detail::s3::reader open(const std::string& path,
                                           const std::stop_token& stop = {}) const {

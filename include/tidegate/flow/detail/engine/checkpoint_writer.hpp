@@ -1,0 +1,206 @@
+// Turns what the parts saved at a barrier into a published checkpoint, and commits its output.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tidegate/channel/channel_state_writer.hpp>
+#include <tidegate/flow/detail/engine/job_start.hpp>
+
+namespace tidegate::detail {
+
+/// It belongs to the job's home.
+template <class = on_use>
+class checkpoint_writer {
+public:
+    /// `rows` is how many each sink has.
+    checkpoint_writer(std::shared_ptr<running_job<>> job, snapshot_location where,
+                      std::vector<std::uint64_t> rows, bool is_new)
+        : job_(std::move(job)), where_(std::move(where)), committed_rows_(std::move(rows)) {
+        for (const sink_plan& each : control().plan.sinks) {
+            unpublished_.push_back({is_new ? each.header : "", 0});
+        }
+    }
+
+    /// Takes the snapshots of a barrier that has passed every part, and begins to write them.
+    void begin(checkpoint_id id, intake_snapshot sources) {
+        const job_options& options = control().options;
+        manifest_ = {id, options.settings, std::move(sources.positions)};
+        manifest_.shapes = control().plan.shapes;
+        record = {options.subtasks, std::move(sources.splits), {}, sources.next_number};
+        report = {.id = id};
+        steps = sources.steps;
+        subtasks_.assign(options.subtasks, {});
+        for (part_snapshot& each : control().take_snapshots()) add(each);
+        std::sort(record.watermarks.begin(), record.watermarks.end());
+        record.watermarks.erase(std::unique(record.watermarks.begin(), record.watermarks.end()),
+                                record.watermarks.end());
+        for (std::size_t sink = 0; sink < unpublished_.size(); ++sink) {
+            record.rows.push_back(committed_rows_[sink] + unpublished_[sink].rows);
+            report.output_bytes += unpublished_[sink].bytes.size();
+        }
+        control().pending_output -= std::exchange(counted_output_, 0);
+        begin_snapshots(id);
+        begin_channels(id);
+    }
+
+    /// If this fails, the checkpoint is given up, and its output goes into the next one.
+    lazy<void> publish() {
+        const checkpoint_id id = manifest_.id;
+        bool may_be_published = false;
+        try {
+            co_await gather_entries();
+            co_await prepare_outputs();
+            may_be_published = true;
+            future<std::vector<checkpoint_id>> published = job_->store->publish(manifest_);
+            const std::vector<checkpoint_id> kept = co_await std::move(published);
+            oldest_kept_ = kept.empty() ? 0 : kept[0];
+        } catch (...) {
+            counted_output_ = report.output_bytes;
+            control().pending_output += counted_output_;
+            if (!may_be_published) tell_backends([&](auto& backend) { backend.aborted(id); });
+            throw;
+        }
+        committed_rows_ = record.rows;
+        for (sink_output& each : unpublished_) each = {};
+        outputs = std::move(manifest_.outputs);
+        manifest_.states.clear();
+    }
+
+    void announce_to_backends() {
+        tell_backends([&](auto& backend) { backend.completed(manifest_.id, oldest_kept_); });
+    }
+
+    [[nodiscard]] const std::string& first_position() const {
+        return manifest_.sources[0].position;
+    }
+
+    // Of the latest barrier.
+    job_record record;
+    checkpoint_report report;
+    std::uint64_t steps = 0;
+    std::vector<pending_output> outputs;  // once it is published
+
+private:
+    struct sink_output {
+        std::string bytes;
+        std::uint64_t rows = 0;
+    };
+
+    struct subtask_bytes {
+        std::string timers;
+        std::string queued;
+    };
+
+    [[nodiscard]] job_control<>& control() const noexcept { return job_->control; }
+
+    void tell_backends(std::invocable<const any_state_backend&> auto call) const {
+        for (const auto& each : job_->backends) {
+            const std::lock_guard lock(each->mutex);
+            call(each->backend);
+        }
+    }
+
+    void add(part_snapshot& part) {
+        steps += part.steps;
+        record.next_number = std::max(record.next_number, part.next_number);
+        record.is_drained = record.is_drained && part.reached_cut;
+        record.watermarks.insert(record.watermarks.end(), part.watermarks.begin(),
+                                 part.watermarks.end());
+        subtasks_[part.subtask].timers += part.timers;
+        subtasks_[part.subtask].queued += part.queued;
+        report.channel_bytes += part.queued.size();
+        for (future<state_batch>& each : part.writes) writes_.push_back(std::move(each));
+        if (part.sink == no_index) return;
+        counted_output_ += part.output.size();
+        std::string& bytes = unpublished_[part.sink].bytes;
+        bytes = bytes.empty() ? std::move(part.output) : bytes + part.output;
+        unpublished_[part.sink].rows += part.rows;
+    }
+
+    void begin_snapshots(checkpoint_id id) {
+        tell_backends([&](auto& backend) { states_.push_back(backend.snapshot(id, where_)); });
+        control().frozen = id;
+    }
+
+    void begin_channels(checkpoint_id id) {
+        if (report.channel_bytes == 0) return;
+        // The channels are bounded already, and each subtask has one buffer.
+        channel_state_factory factory(job_->storage, where_.files, where_.directory,
+                                      {.max_queued_bytes = std::numeric_limits<std::size_t>::max(),
+                                       .ring_size = 8,
+                                       .checksum = control().environment.store.checksum});
+        std::vector<channel_state_writer> writers;
+        writers.reserve(subtasks_.size());
+        while (writers.size() < subtasks_.size()) writers.push_back(factory.join());
+        for (channel_state_writer& each : writers) channels_.push_back(each.start(id));
+        for (std::size_t index = 0; index < writers.size(); ++index) {
+            std::string& queued = subtasks_[index].queued;
+            if (!queued.empty()) writers[index].add_input(id, {}, buffer(std::move(queued)));
+            writers[index].finish_input(id);
+            writers[index].finish_output(id);
+        }
+    }
+
+    lazy<void> gather_entries() {
+        auto written = co_await when_all_settled(std::exchange(writes_, {}));
+        auto states = co_await when_all_settled(std::exchange(states_, {}));
+        auto channels = co_await when_all_settled(std::exchange(channels_, {}));
+        // A back end that has lost a write can save nothing more, so that ends the job.
+        for (const result<state_batch>& each : written) {
+            if (!each) control().fail(each.failure());
+        }
+        job_->check_is_running();
+        throw_first_cause(states);
+        throw_first_cause(channels);
+
+        std::vector<saved_state>& entries = manifest_.states;
+        entries.push_back(job_entry(record));
+        for (std::size_t index = 0; index < subtasks_.size(); ++index) {
+            entries.push_back(std::move(states[index]).value());
+            entries.back().name = entry_name("state", index);
+            entries.push_back(
+                {entry_name("timers", index), std::move(subtasks_[index].timers), {}});
+            if (channels.empty() || channels[index].value().empty()) continue;
+            auto [description, handles] = split_channel_state(channels[index].value());
+            entries.push_back(
+                {entry_name("channel", index), std::move(description), std::move(handles)});
+        }
+    }
+
+    lazy<void> prepare_outputs() {
+        for (std::size_t sink = 0; sink < unpublished_.size(); ++sink) {
+            const auto pending = std::make_shared<pending_output>();
+            future<void> prepared =
+                call_on(job_->storage, [job = job_, sink, pending, first = committed_rows_[sink],
+                                        bytes = unpublished_[sink].bytes]() mutable {
+                    *pending =
+                        job->control.plan.sinks[sink].writer->prepare(std::move(bytes), first);
+                });
+            co_await std::move(prepared);
+            manifest_.outputs.push_back(std::move(*pending));
+        }
+    }
+
+    const std::shared_ptr<running_job<>> job_;
+    const snapshot_location where_;
+    std::vector<std::uint64_t> committed_rows_;
+    std::vector<sink_output> unpublished_;
+    std::size_t counted_output_ = 0;  // the part of that which counts towards `pending_output`
+
+    checkpoint_manifest manifest_;
+    checkpoint_id oldest_kept_ = 0;
+    std::vector<subtask_bytes> subtasks_;
+    std::vector<future<state_batch>> writes_;
+    std::vector<future<saved_state>> states_;
+    std::vector<future<channel_state>> channels_;
+};
+
+}  // namespace tidegate::detail

@@ -1,0 +1,53 @@
+// A subtask whose logic never waits. It runs in the order of the stamps, so its results are in
+// order.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include <tidegate/flow/detail/engine/subtask.hpp>
+
+namespace tidegate::detail {
+
+template <class = on_use>
+class plain_subtask final : public subtask<> {
+public:
+    using subtask::subtask;
+
+private:
+    std::size_t take_records(merged_inputs<>::input& from, std::size_t end) override {
+        return code->run(*this, from.batch(), from.taken, end) - from.taken;
+    }
+
+    void fire_timers(key_slot& slot, const stamp& at) override {
+        call_site site{this, &slot, {at.time, at.cause, slot.tag}};
+        finish(site);
+    }
+
+    std::size_t fire_in_a_row(std::size_t most) override {
+        const stamp at = next_timer();
+        std::size_t count = 0;
+        for (; count < most && pending_barrier() == 0 && !must_halt(); ++count) {
+            key_slot* const slot = table.timers.pop_if_simple(index);
+            if (slot == nullptr) break;
+            fire_timers(*slot, at);
+        }
+        return count;
+    }
+
+    void finish(call_site& site) override {
+        key_slot& slot = *site.slot;
+        site.is_timer = true;
+        for (check_state_codec(slot); has_timer_due(slot, site.at); check_state_codec(slot)) {
+            const key_timer due = slot.timers.pop();
+            site.time = due.time;
+            code->fire(site, due.tag);
+        }
+        if (!slot.timers.empty()) bound = std::min(bound, timer_stamp(slot.timers.first().time));
+        table.file(slot);
+    }
+
+    void send_results() override { send(timer_keys, next_step()); }
+};
+
+}  // namespace tidegate::detail

@@ -1,0 +1,6 @@
+// The part of flows and `keyed_job` that does not depend on a program's types. Compile this file
+// once and define TIDEGATE_SEPARATE_COMPILATION in the others, or link the target
+// tidegate::compiled.
+#include <tidegate/flow/detail/engine/entry.hpp>
+
+template struct tidegate::detail::engine<>;

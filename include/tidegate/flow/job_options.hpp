@@ -1,0 +1,146 @@
+// What a running flow or `keyed_job` is given, and what it says about itself.
+//
+//     tidegate::mailbox home;
+//     tidegate::thread_pool workers{4};
+//     tidegate::thread_pool io{2};
+//     const tidegate::job_summary done = home.run_until(flow.run(
+//         {home.get_executor(), workers.get_executor(), io.get_executor(),
+//          tidegate::local_file_system{}, "checkpoints"},
+//         {.subtasks = 4, .checkpoint_every = std::chrono::seconds(10)}));
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <tidegate/checkpoint/barrier.hpp>
+#include <tidegate/checkpoint/key_group.hpp>
+#include <tidegate/checkpoint/recovery_point.hpp>
+#include <tidegate/checkpoint/state_backend.hpp>
+#include <tidegate/checkpoint/store_options.hpp>
+#include <tidegate/core/callback.hpp>
+#include <tidegate/executor/any_executor.hpp>
+#include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/order/epoch.hpp>
+
+namespace tidegate {
+
+/// Where a job runs and keeps its checkpoints. One manual executor may be all the executors.
+struct job_environment {
+    /// Owns the job, takes its checkpoints, and gives it its clock.
+    mailbox_executor home;
+    /// The subtasks take turns on it, whatever its number of threads. It must not run tasks inline.
+    any_executor workers;
+    /// For storage and sinks, and for sources that may wait unless `reads` is given. While such
+    /// sources hold all of its threads, the job's storage borrows the workers.
+    any_executor io;
+    any_file_system files;
+    std::string directory;
+
+    /// Makes the back end of one subtask. The default is a `memory_backend`.
+    std::function<any_state_backend()> make_backend{};
+    /// For sources that may wait. Give it a thread for each of their splits.
+    std::optional<any_executor> reads{};
+    /// For a back end's whole files. What none accepts is streamed.
+    std::vector<any_file_copier> copiers{};
+    checkpoint_store_options store{};
+};
+
+struct checkpoint_report {
+    checkpoint_id id = 0;
+    duration elapsed{};               ///< From its start until its output was committed.
+    std::uint64_t channel_bytes = 0;  ///< Of the queued records that it saved.
+    std::uint64_t output_bytes = 0;
+};
+
+struct checkpoint_failure {
+    checkpoint_id id = 0;
+    std::exception_ptr cause{};
+    duration pause{};  ///< Before the next attempt.
+};
+
+/// All but `settings` and `key_groups` may differ when the job is resumed.
+struct job_options {
+    /// What identifies the job. A checkpoint with other settings is refused.
+    std::vector<job_setting> settings{};
+    /// The first bytes of a `keyed_job`'s new output. A flow's sinks each take their own.
+    std::string header{};
+    std::size_t subtasks = 4;
+
+    /// From the start of one to the start of the next. With `duration::max()`, only the last one
+    /// and those that `max_pending_output` calls for are taken.
+    duration checkpoint_every = std::chrono::seconds(1);
+    barrier_kind barriers = barrier_kind::aligned;
+    /// How long an `aligned_with_timeout` barrier waits, and an aligned one behind timers.
+    duration alignment_timeout = std::chrono::milliseconds(100);
+
+    /// For logic that waits: whether records may start while an earlier watermark is unfinished.
+    /// The output is the same.
+    epoch_mode watermarks = epoch_mode::parallel;
+    /// Records that one subtask has started and not finished.
+    std::size_t max_in_flight = 6000;
+    /// The same for one key.
+    std::size_t max_per_key = std::numeric_limits<std::size_t>::max();
+    /// A part of the job pauses while this many of its records wait for any one subtask or sink.
+    std::size_t channel_capacity = 16384;
+    /// Lowers that to about what a subtask takes in half of `checkpoint_every`, so that slow
+    /// subtasks do not make checkpoints slow.
+    bool adaptive_channels = true;
+    /// With this many bytes of output uncommitted, sources and timers wait and a checkpoint begins.
+    std::size_t max_pending_output = std::size_t{16} << 20U;
+    /// The most subtasks that the job can ever have.
+    std::size_t key_groups = default_key_groups;
+
+    /// Called on `home` with what the job starts from. Without it, a damaged checkpoint that was
+    /// passed over goes to the hook for unread failures.
+    callback<void(const recovery_point&)> on_start{};
+    /// Called on `home`. What an observer throws fails the job.
+    callback<void(const checkpoint_report&)> on_checkpoint{};
+    /// Called on `home` before a checkpoint is tried again. Without it, the failure goes to the
+    /// hook for unread failures.
+    callback<void(const checkpoint_failure&)> on_checkpoint_failure{};
+
+    /// The job ends once its checkpoints have kept failing for this long.
+    duration retry_checkpoints_for = std::chrono::minutes(5);
+    /// The least time from the end of a checkpoint to the start of the next that is only due by the
+    /// clock. The default is as long as that checkpoint took.
+    std::optional<duration> checkpoint_pause{};
+    /// About how much state the whole job keeps in memory, if its back end is outside the process.
+    std::size_t cache_bytes = std::size_t{256} << 20U;
+    /// For tests: passes every record and state through its codec, as a restart would. A member
+    /// that a codec leaves out then shows at once.
+    bool check_codecs = false;
+};
+
+/// What a job's latest checkpoint covers, counted from the start of its first run.
+struct job_summary {
+    checkpoint_id checkpoint = 0;   ///< 0 if there is none.
+    bool finished = false;          ///< The sources have ended, and all output is committed.
+    std::uint64_t records = 0;      ///< Given by the sources.
+    std::uint64_t results = 0;      ///< Rows in the sinks.
+    std::string source_position{};  ///< Of the first split of the first source.
+    std::uint64_t late = 0;         ///< Records that `event_time` found late.
+};
+
+enum class job_phase { created, restoring, running, stopping, ended };
+
+/// Subtasks are counted through all the stages, those of the first stage first.
+struct job_status {
+    job_phase phase = job_phase::created;
+    job_summary saved{};
+    bool reading = false;                       ///< A call of a source is under way.
+    std::vector<std::size_t> queued{};          ///< Records that wait for each subtask.
+    std::optional<std::size_t> slowest{};       ///< The subtask that the merge waits for.
+    std::size_t unmerged_results = 0;           ///< Waiting for it.
+    std::size_t pending_output = 0;             ///< Bytes that wait for a checkpoint.
+    std::optional<checkpoint_id> checkpoint{};  ///< The one under way.
+    std::vector<std::size_t> barriers_due{};    ///< The subtasks that have not passed its barrier.
+};
+
+}  // namespace tidegate

@@ -1,0 +1,94 @@
+// How a producer waits for room in a `keyed_runner`: by running its mailbox, where that is allowed.
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <string>
+#include <utility>
+
+#include <tidegate/core/error.hpp>
+#include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/order/runner_policy.hpp>
+
+namespace tidegate::detail {
+
+/// Only a producer on a mailbox and outside any task may wait. `Core` is the `runner_core`.
+template <class Core>
+class runner_back_pressure {
+    using key_type = typename Core::key_type;
+
+public:
+    struct answer {
+        typename Core::position where;
+        admission gate;
+    };
+
+    explicit runner_back_pressure(Core& core) noexcept : core_(core) {}
+
+    /// Says whether a task of `key` has room now. Throws if it never will.
+    answer check_room(const key_type& key) const {
+        core_.enter();
+        const auto where = core_.find(key);
+        const admission gate = core_.gate(where.found);
+        if (gate == admission::closed || gate == admission::failed) throw_if_stopped(core_);
+        return {where, gate};
+    }
+
+    [[gnu::always_inline]] typename Core::position wait_for_room(const key_type& key) const {
+        while (true) {
+            const auto [where, gate] = check_room(key);
+            if (gate == admission::open) [[likely]] {
+                return where;
+            }
+            wait_at(core_, gate, key);
+        }
+    }
+
+    void wait_for_epoch_room() const {
+        core_.enter();
+        const runner_options& limits = core_.options();
+        while (true) {
+            throw_if_stopped(core_);
+            const std::size_t pending = core_.epochs().pending();
+            if (pending < limits.max_pending_epochs) return;
+            if (mail_loop* loop = producer_wait::loop_of(core_.get_executor())) {
+                loop->run_until(core_.epoch_room());
+            } else if (pending - limits.max_pending_epochs < limits.max_derived) {
+                return;
+            } else {
+                raise(errc::queue_full,
+                      std::to_string(pending) +
+                          " epochs are pending, which is max_pending_epochs plus max_derived; wait "
+                          "for ready() before the next non-record");
+            }
+        }
+    }
+
+    /// Runs the mail that is waiting. Finishing tasks as soon as their results arrive keeps few in
+    /// flight, and those few stay in the cache.
+    void catch_up() const {
+        if (mail_loop* loop = producer_wait::loop_of(core_.get_executor())) loop->catch_up();
+    }
+
+private:
+    [[gnu::noinline]] static void throw_if_stopped(Core& core) {
+        if (std::exception_ptr why = core.refusal()) std::rethrow_exception(std::move(why));
+    }
+
+    [[gnu::noinline]] static void wait_at(Core& core, admission gate, const key_type& key) {
+        if (mail_loop* loop = producer_wait::loop_of(core.get_executor())) {
+            return loop->run_until(core.ready(key));
+        }
+        core.post_pump();  // if the executor is closed, report that and not queue_full
+        core.enter();
+        throw_if_stopped(core);
+        raise(errc::queue_full,
+              "keyed_runner has no room (" + std::string(to_string(gate)) +
+                  "), and only a producer on a mailbox and outside any task may wait; use "
+                  "async_submit(), or context.derive() in a task");
+    }
+
+    Core& core_;
+};
+
+}  // namespace tidegate::detail

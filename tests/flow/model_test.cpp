@@ -1,0 +1,106 @@
+// Random flows give what the one-record-at-a-time model gives.
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include <tidegate/executor.hpp>
+#include <tidegate/files/memory_file_system.hpp>
+
+#include "flow/one_at_a_time.hpp"
+#include "flow/random_flow.hpp"
+#include "support/catch.hpp"
+#include "support/threads.hpp"
+
+namespace {
+
+bool starts_with(const std::vector<graph::item>& whole, const std::vector<graph::item>& part) {
+    return part.size() <= whole.size() && std::equal(part.begin(), part.end(), whole.begin());
+}
+
+/// Returns whether the run rescaled a checkpoint that had queued records.
+bool run_random_flow(tidegate::seeded_scheduler& scheduler) {
+    const std::vector<graph::node> nodes = graph::random_graph(scheduler.random());
+    const std::vector<graph::written> expected = graph::one_at_a_time::run(nodes);
+    graph::random_flow flow(nodes, [&] {
+        return std::chrono::milliseconds(scheduler.random().pick({0, 0, 1, 9}));
+    });
+    const auto check = [&] {
+        const std::vector<graph::written> so_far = flow.results();
+        for (std::size_t node = 0; node < nodes.size(); ++node) {
+            seeded::insist(starts_with(expected[node].main, so_far[node].main) &&
+                               starts_with(expected[node].second, so_far[node].second) &&
+                               starts_with(expected[node].dead, so_far[node].dead),
+                           "node " + std::to_string(node) + " is right so far");
+        }
+    };
+    seeded::lives job(
+        scheduler, [&](tidegate::dataflow& into) { flow.build(into, &scheduler); }, check);
+    const tidegate::job_summary done = job.run();
+    seeded::insist(flow.results() == expected, "the output is whole");
+    std::size_t rows = 0;
+    std::size_t late = 0;
+    for (std::size_t node = 0; node < nodes.size(); ++node) {
+        rows +=
+            expected[node].main.size() + expected[node].second.size() + expected[node].dead.size();
+        late += nodes[node].what == graph::kind::source ? expected[node].second.size() : 0;
+    }
+    seeded::insist(done.results == rows && done.late == late, "each row is counted once");
+    return job.restarts.rescaled_queued_records;
+}
+
+}  // namespace
+
+TEST_CASE("a random flow gives the results of one record at a time, through any crash", "[flow]") {
+    int rescaled = 0;
+    const auto run = [&](tidegate::seeded_scheduler& scheduler) {
+        rescaled += run_random_flow(scheduler) ? 1 : 0;
+    };
+    REQUIRE_NOTHROW(tidegate::for_each_seed(std::max(test::scaled(200), 25), run));
+    CHECK(rescaled > 0);
+}
+
+TEST_CASE("a random flow gives the same on real threads, however it is stopped", "[flow]") {
+    using enum tidegate::barrier_kind;
+    const test::unread_failures unread;
+    tidegate::mailbox home;
+    const tidegate::thread_pool workers{3};
+    const tidegate::thread_pool io{2};
+    for (std::uint64_t seed = 0; seed < 12; ++seed) {
+        INFO("seed " << seed);
+        tidegate::seeded_random random(seed);
+        const std::vector<graph::node> nodes = graph::random_graph(random);
+        std::atomic<int> calls = 0;
+        graph::random_flow flow(nodes, [&] { return tidegate::duration(calls++ % 2); });
+        const tidegate::memory_file_system files;
+        for (std::size_t life = 0; life < 3; ++life) {
+            tidegate::dataflow job;
+            flow.build(job, nullptr);
+            tidegate::job_environment places{home.get_executor(), workers.get_executor(),
+                                             io.get_executor(), files, "job"};
+            if (random.chance(0.5)) {
+                places.make_backend = [&] {
+                    return seeded::distant_backend(io.get_executor(), io.get_executor());
+                };
+            }
+            const auto stop = [&](const tidegate::checkpoint_report&) {
+                if (life == 0) job.cancel();
+                if (life == 1) job.close();
+            };
+            const auto code = test::code_thrown_by([&] {
+                return home.run_until(
+                    job.run(places, {.subtasks = 1 + random.below(4),
+                                     .checkpoint_every = {},
+                                     .barriers = random.pick({aligned, unaligned}),
+                                     .channel_capacity = 4,
+                                     .on_checkpoint = stop,
+                                     .cache_bytes = 2000}));
+            });
+            REQUIRE((!code || (life == 0 && code == tidegate::errc::cancelled)));
+        }
+        REQUIRE(flow.results() == graph::one_at_a_time::run(nodes));
+    }
+    CHECK(unread.texts().empty());
+}

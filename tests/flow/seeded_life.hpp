@@ -1,0 +1,165 @@
+// Takes a flow to its end under the seeded scheduler, through crashes, stops and storage faults.
+// Each life of the process has other subtasks, barriers, limits and back ends.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tidegate/checkpoint/memory_backend.hpp>
+#include <tidegate/flow.hpp>
+#include <tidegate/testing.hpp>
+
+#include "support/failures.hpp"
+#include "support/seeded_checks.hpp"
+
+namespace seeded {
+
+/// Each batch makes a trip to an executor, as it would to a server.
+class distant_backend : tidegate::memory_backend {
+public:
+    distant_backend(const tidegate::any_executor& io, tidegate::any_executor trips)
+        : memory_backend(io, {.inline_below = 100}), trips_(std::move(trips)) {}
+
+    using memory_backend::aborted;
+    using memory_backend::completed;
+    using memory_backend::restore;
+    using memory_backend::snapshot;
+
+    tidegate::future<tidegate::state_batch> apply(tidegate::state_batch accesses) {
+        return memory_backend::apply(std::move(accesses))
+            .then(trips_, [](tidegate::state_batch served) { return served; });
+    }
+
+private:
+    tidegate::any_executor trips_;
+};
+
+/// A commit may fail before it has stored its rows, or after.
+template <class Row>
+struct failing_sink {
+    void commit(tidegate::checkpoint_id id, std::span<const Row> added) const {
+        scheduler->storage_step("a sink");
+        rows.commit(id, added);
+        scheduler->storage_step("a sink");
+    }
+    [[nodiscard]] std::uint64_t committed_rows() const { return rows.committed_rows(); }
+
+    tidegate::memory_sink<Row> rows;
+    tidegate::seeded_scheduler* scheduler;
+};
+
+/// Gives its items in reads of any size, some of them empty. `add(input, item)` adds one.
+template <class Item>
+struct uneven_split {
+    using record = Item;
+
+    bool read(tidegate::source_input<Item>& input, const std::stop_token& /*stop*/) {
+        for (auto left = scheduler->random().below(12); left > 0 && next < items->size(); --left) {
+            add(input, (*items)[next++]);
+        }
+        return next < items->size() || scheduler->random().chance(0.3);
+    }
+    [[nodiscard]] std::string position() const { return tidegate::encode(next); }
+    void resume(std::string_view at) { next = tidegate::decode<std::size_t>(at); }
+
+    const std::vector<Item>* items;
+    tidegate::seeded_scheduler* scheduler;
+    void (*add)(tidegate::source_input<Item>&, const Item&) = [](auto& input, const Item& item) {
+        input.add(item);
+    };
+    std::size_t next = 0;
+};
+
+class lives {
+public:
+    /// `check` is called after each life.
+    lives(
+        tidegate::seeded_scheduler& scheduler, std::function<void(tidegate::dataflow&)> build,
+        std::function<void()> check = [] {})
+        : scheduler_(scheduler), build_(std::move(build)), check_(std::move(check)) {}
+
+    tidegate::job_summary run() {
+        for (auto left = random_.below(5); left > 0; --left) {
+            const double crash = random_.pick({0.001, 0.003, 0.01});
+            live({.crash = crash, .storage = random_.pick({0.0, 0.0, 0.03})});
+        }
+        live({});
+        insist(summary_.finished, "the job has finished");
+        return summary_;
+    }
+
+    restart_watch restarts;
+
+private:
+    void live(const tidegate::fault_chances& faults) {
+        const test::unread_failures unread;
+        scheduler_.run_process(faults, [&] { run_job(faults.crash > 0); });
+        for (const std::string& text : unread.texts()) check_is_planted(text);
+        check_();
+    }
+
+    void run_job(bool may_stop) {
+        const tidegate::any_executor io = scheduler_.make_pool("io");
+        tidegate::job_environment places{scheduler_.make_mailbox("home"),
+                                         scheduler_.make_pool("workers"), io, scheduler_.files(),
+                                         "job"};
+        if (random_.chance(0.5)) {
+            places.make_backend = [io, trips = scheduler_.make_pool("trips")] {
+                return tidegate::any_state_backend(distant_backend(io, trips));
+            };
+        }
+        tidegate::dataflow flow;
+        build_(flow);
+        tidegate::future<tidegate::job_summary> outcome =
+            flow.run(places, restarts.watched(choose_options()));
+        bool is_cancelled = false;
+        if (may_stop && random_.chance(0.3)) {
+            const std::uint64_t at = scheduler_.steps() + random_.below(300);
+            scheduler_.run_until([&] { return scheduler_.steps() == at || outcome.is_ready(); });
+            is_cancelled = random_.chance(0.5);
+            is_cancelled ? flow.cancel() : flow.close();
+        }
+        scheduler_.run_until([&] { return outcome.is_ready(); });
+        const auto ended = tidegate::result<void>::of([&] { summary_ = std::move(outcome).get(); });
+        if (!ended && !(is_cancelled &&
+                        tidegate::error_code_of(ended.failure()) == tidegate::errc::cancelled)) {
+            check_is_planted(tidegate::describe(ended.failure()));
+        }
+        scheduler_.run_until_idle();
+    }
+
+    tidegate::job_options choose_options() {
+        using enum tidegate::barrier_kind;
+        using enum tidegate::epoch_mode;
+        using std::chrono::milliseconds;
+        return {.subtasks = 1 + random_.below(4),
+                .checkpoint_every = milliseconds(random_.pick({0, 10, 40, 100'000})),
+                .barriers = random_.pick({aligned, unaligned, aligned_with_timeout}),
+                .alignment_timeout = milliseconds(random_.below(10)),
+                .watermarks = random_.pick({serial, parallel, parallel}),
+                .max_in_flight = random_.pick<std::size_t>({1, 2, 5, 100}),
+                .max_per_key = random_.pick<std::size_t>({1, 2, 100}),
+                .channel_capacity = random_.pick<std::size_t>({1, 8, 100}),
+                .adaptive_channels = random_.chance(0.5),
+                .max_pending_output = random_.pick<std::size_t>({30, 300, 100'000, 100'000}),
+                .key_groups = 6,
+                .checkpoint_pause = milliseconds(random_.pick({0, 20})),
+                .cache_bytes = random_.pick<std::size_t>({0, 3000, 1'000'000}),
+                .check_codecs = random_.chance(0.5)};
+    }
+
+    tidegate::seeded_scheduler& scheduler_;
+    tidegate::seeded_random& random_ = scheduler_.random();
+    std::function<void(tidegate::dataflow&)> build_;
+    std::function<void()> check_;
+    tidegate::job_summary summary_;
+};
+
+}  // namespace seeded
