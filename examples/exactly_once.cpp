@@ -133,7 +133,7 @@ tidegate::job_options options_of(const exactly_once::arguments& given, const csv
         .on_start = [&](const tidegate::recovery_point& from) { report_start(from, input); },
         .on_checkpoint_failure = report_failure};
     // The cache would hide the latency that --state-latency is there to show.
-    if (given.state_latency.count() != 0) options.cache_bytes = 0;
+    if (given.state_latency.count() != 0) options.memory_budget = 0;
     return options;
 }
 

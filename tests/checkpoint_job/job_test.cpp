@@ -46,7 +46,7 @@ void vary(process& run, unsigned choice) {
     run.input.chunk = 3 + choice % 11;
     if (choice % 5 == 4) run.options.max_per_key = 1;
     run.is_plain = choice % 7 > 4;
-    if (choice / 3 % 3 == 1) run.options.cache_bytes = 0;
+    if (choice / 3 % 3 == 1) run.options.memory_budget = 0;
 }
 
 /// Makes a short stream take several checkpoints, with records in the channels.
@@ -252,7 +252,7 @@ TEST_CASE("a record, a timer or a back end that fails ends the job with its caus
             process run(on, at);
             vary(run, at);
             const bool in_logic = at % 2 == 0;
-            if (!in_logic) run.options.cache_bytes = 0;
+            if (!in_logic) run.options.memory_budget = 0;
             run.input.chunk = 1;
             (in_logic ? run.rules.on_step : run.on_trip) = fail_at(static_cast<int>(at / 2));
             const std::exception_ptr failure = run.finish().failure();

@@ -65,7 +65,7 @@ private:
                 .key_groups = 8,
                 .retry_checkpoints_for = milliseconds(random_.pick({0, 500})),
                 .checkpoint_pause = milliseconds(random_.pick({0, 0, 20})),
-                .cache_bytes = random_.pick<std::size_t>({0, 1000, 1'000'000})};
+                .memory_budget = random_.pick<std::size_t>({0, 1000, 1'000'000})};
     }
 
     void live(const tidegate::fault_chances& faults) {

@@ -46,7 +46,7 @@ struct cached_job {
         const auto here = site.loop.get_executor();
         site.outcome = flow.run({here, here, here, site.files, "job",
                                  [=, this] { return counting_backend(here, reads); }},
-                                {.subtasks = 1, .cache_bytes = 20'000});
+                                {.subtasks = 1, .memory_budget = 20'000});
     }
 
     /// Returns the reads that the keys have caused.

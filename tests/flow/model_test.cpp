@@ -96,7 +96,7 @@ TEST_CASE("a random flow gives the same on real threads, however it is stopped",
                                      .barriers = random.pick({aligned, unaligned}),
                                      .channel_capacity = 4,
                                      .on_checkpoint = stop,
-                                     .cache_bytes = 2000}));
+                                     .memory_budget = 2000}));
             });
             REQUIRE((!code || (life == 0 && code == tidegate::errc::cancelled)));
         }

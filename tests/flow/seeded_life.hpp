@@ -151,7 +151,7 @@ private:
                 .max_pending_output = random_.pick<std::size_t>({30, 300, 100'000, 100'000}),
                 .key_groups = 6,
                 .checkpoint_pause = milliseconds(random_.pick({0, 20})),
-                .cache_bytes = random_.pick<std::size_t>({0, 3000, 1'000'000}),
+                .memory_budget = random_.pick<std::size_t>({0, 3000, 1'000'000}),
                 .check_codecs = random_.chance(0.5)};
     }
 

@@ -19,7 +19,7 @@ struct busy_job {
         run.options.subtasks = 4;
         run.options.max_in_flight = 64;
         run.options.channel_capacity = 256;
-        run.options.cache_bytes = 0;
+        run.options.memory_budget = 0;
         run.options.retry_checkpoints_for = std::chrono::minutes(5);
         run.input.chunk = 0;
     }

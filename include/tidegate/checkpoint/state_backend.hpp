@@ -43,6 +43,14 @@ struct state_access {
 
 using state_batch = std::vector<state_access>;
 
+/// One step of a scan.
+struct state_page {
+    /// As reads that have found a value. There may be none, even before the end.
+    state_batch entries{};
+    /// The cursor for the next step, or empty at the end.
+    std::string next{};
+};
+
 /// Where snapshots are kept: one flat directory, which subtasks and checkpoints share.
 struct snapshot_location {
     any_file_system files;
@@ -113,6 +121,30 @@ concept tells_if_restore_only_reads = requires(const B& backend) {
     { backend.restore_only_reads() } -> std::same_as<bool>;
 };
 
+/// A back end that can list its entries, which an upgrade of stored state needs. `scan("")` gives
+/// the first page, and `scan(page.next)` the one after it. A page has about 1 MiB at most, or one
+/// entry. The order is any.
+///
+/// Other calls may come between the steps. An entry that exists from the first step to the last
+/// comes at least once, with the value that earlier batches have left it.
+template <class B>
+concept scannable_state_backend = state_backend<B> && requires(B& backend, std::string cursor) {
+    { backend.scan(std::move(cursor)) } -> std::same_as<future<state_page>>;
+};
+
+/// A back end with caches of its own in the process. Before `restore`, a job tells it how many
+/// bytes of the job's memory budget those may take.
+template <class B>
+concept budgeted_state_backend =
+    state_backend<B> && requires(B& backend, std::size_t bytes) { backend.limit_memory(bytes); };
+
+/// A back end of which each instance costs files, connections or threads. A job makes at most
+/// `most_in_a_job()` of them, and lets neighbouring subtasks share one.
+template <class B>
+concept shared_state_backend = state_backend<B> && requires(const B& backend) {
+    { backend.most_in_a_job() } -> std::same_as<std::size_t>;
+};
+
 /// Holds any `state_backend`, and is one. Copies refer to the same back end.
 class any_state_backend {
 public:
@@ -144,6 +176,23 @@ public:
     }
     void aborted(checkpoint_id id) const { held_->aborted(id); }
 
+    [[nodiscard]] bool can_scan() const noexcept { return held_->can_scan; }
+    /// Fails with `errc::incompatible` unless it holds a `scannable_state_backend`.
+    future<state_page> scan(std::string cursor) const { return held_->scan(std::move(cursor)); }
+
+    /// Does nothing and returns false unless it holds a `budgeted_state_backend`.
+    bool try_limit_memory(std::size_t bytes) const { return held_->try_limit_memory(bytes); }
+
+    /// No limit unless it holds a `shared_state_backend`.
+    [[nodiscard]] std::size_t most_in_a_job() const { return held_->most_in_a_job(); }
+
+    /// The back end that it holds, or null if that has another type.
+    template <state_backend Backend>
+    [[nodiscard]] Backend* target() const noexcept {
+        auto* const found = dynamic_cast<model<Backend>*>(held_.get());
+        return found != nullptr ? &found->backend : nullptr;
+    }
+
     [[nodiscard]] bool is_immediate() const noexcept { return held_->is_immediate; }
 
     /// Does nothing and returns false unless it holds an `immediate_state_backend`.
@@ -166,15 +215,20 @@ private:
         virtual void completed(checkpoint_id id, checkpoint_id oldest_kept) = 0;
         virtual void aborted(checkpoint_id id) = 0;
         virtual bool try_apply_now(state_access& access) = 0;
+        virtual future<state_page> scan(std::string cursor) = 0;
+        virtual bool try_limit_memory(std::size_t bytes) = 0;
+        [[nodiscard]] virtual std::size_t most_in_a_job() const = 0;
 
         key_group_range groups;
         bool is_immediate = false;
+        bool can_scan = false;
     };
 
     template <state_backend Backend>
     struct model final : interface {
         explicit model(Backend&& from) : backend(std::move(from)) {
             is_immediate = immediate_state_backend<Backend>;
+            can_scan = scannable_state_backend<Backend>;
         }
         future<void> restore(checkpoint_id id, std::vector<saved_state> saved,
                              const snapshot_location& where) override {
@@ -209,6 +263,24 @@ private:
                 detail::call_to_end([&] { return backend.apply_now(access); });
             }
             return immediate_state_backend<Backend>;
+        }
+        future<state_page> scan(std::string cursor) override {
+            if constexpr (scannable_state_backend<Backend>) {
+                return backend.scan(std::move(cursor));
+            } else {
+                return make_failed_future<state_page>(
+                    detail::make_failure(errc::incompatible, "the state back end has no scan()"));
+            }
+        }
+        bool try_limit_memory(std::size_t bytes) override {
+            if constexpr (budgeted_state_backend<Backend>) {
+                detail::call_to_end([&] { return backend.limit_memory(bytes); });
+            }
+            return budgeted_state_backend<Backend>;
+        }
+        [[nodiscard]] std::size_t most_in_a_job() const override {
+            if constexpr (shared_state_backend<Backend>) return backend.most_in_a_job();
+            return max_key_groups;
         }
 
         Backend backend;

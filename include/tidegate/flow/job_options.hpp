@@ -112,7 +112,7 @@ struct job_options {
     /// clock. The default is as long as that checkpoint took.
     std::optional<duration> checkpoint_pause{};
     /// About how much state the whole job keeps in memory, if its back end is outside the process.
-    std::size_t cache_bytes = std::size_t{256} << 20U;
+    std::size_t memory_budget = std::size_t{256} << 20U;
     /// For tests: passes every record and state through its codec, as a restart would. A member
     /// that a codec leaves out then shows at once.
     bool check_codecs = false;

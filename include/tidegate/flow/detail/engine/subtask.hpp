@@ -30,9 +30,9 @@ public:
         : job_part(control, {part_kind::subtask, stage, number},
                    {control.plan.stages[stage].input}),
           after(control.plan, {true, stage}, control.owners),
-          table(
-              *this, control.plan.stages[stage], backend, control.options.key_groups,
-              control.options.cache_bytes / control.options.subtasks / control.plan.stages.size()),
+          table(*this, control.plan.stages[stage], backend, control.options.key_groups,
+                control.options.memory_budget / control.options.subtasks /
+                    control.plan.stages.size()),
           code(control.plan.stages[stage].maker->make_code()),
           plan_(control.plan.stages[stage]),
           sources_(sources) {
