@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -142,6 +143,9 @@ struct stage_plan {
     /// Null for plain logic, so that a program with no other does not compile the runner.
     const subtask_maker* waiting = nullptr;
     bool takes_timers = false;
+    /// Set while the checkpoint to resume from holds the stage's state in another shape. It turns
+    /// one key's stored state into the present encoding, and may be called from several threads.
+    std::function<std::string(std::string_view)> upgrade_state{};
 };
 
 struct sink_plan {
