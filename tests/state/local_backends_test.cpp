@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <random>
 #include <set>
 #include <stop_token>
 #include <string>
@@ -42,6 +45,20 @@ struct compaction_watch : rocksdb::EventListener {
 
     std::atomic<bool> done = false;
 };
+
+/// `count` keys with a value that does not compress, or with none.
+state_batch bulk(std::size_t count, std::optional<std::size_t> size, std::size_t first = 0) {
+    std::mt19937 random(1);
+    state_batch changes;
+    changes.reserve(count);
+    for (std::size_t i = first; i < first + count; ++i) {
+        changes.push_back(state_trial::write("bulk " + std::to_string(i), std::nullopt));
+        if (!size) continue;
+        std::ranges::generate(changes.back().value.emplace(*size, ' '),
+                              [&] { return static_cast<char>(random()); });
+    }
+    return changes;
+}
 
 struct disk_rig {
     [[nodiscard]] state_backend_factory rocksdb(
@@ -198,6 +215,107 @@ TEST_CASE_METHOD(disk_rig, "a compaction's table replaces its inputs in the stor
     CHECK_NOTHROW(job.verify());
     job.resume(4, 1);
     CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(disk_rig, "compacting a few changes leaves a large table alone", "[rocksdb]") {
+    const auto watch = std::make_shared<compaction_watch>();
+    job_rig job(rocksdb(0, [&](rocksdb::Options& settings) { settings.listeners = {watch}; }));
+    job.send(bulk(500, 1000));
+    job.checkpoint(1);
+    const std::string large = *tables_of(job).begin();
+    for (checkpoint_id id = 2; id <= 6; ++id) {
+        job.change(id);
+        job.checkpoint(id);
+    }
+    watch->done.wait(false);
+    job.checkpoint(7);
+    job.checkpoint(8);
+    CHECK(tables_of(job).size() == 2);
+    CHECK(tables_of(job).contains(large));
+}
+
+TEST_CASE_METHOD(disk_rig, "erased state leaves RocksDB's snapshots, also after a restart",
+                 "[rocksdb]") {
+    const bool restarts = GENERATE(false, true);
+    const auto watch = std::make_shared<compaction_watch>();
+    bool compacts = !restarts;
+    job_rig job(rocksdb(0, [&](rocksdb::Options& settings) {
+        settings.listeners = {watch};
+        settings.disable_auto_compactions = !compacts;
+    }));
+    job.send(bulk(100, 32'000));
+    job.checkpoint(1);
+    job.send(bulk(90, std::nullopt));
+    job.checkpoint(2);
+    checkpoint_id id = 2;
+    if (restarts) {
+        compacts = true;
+        job.resume(2, 1);
+        while (id < 9) job.checkpoint(++id);
+        CHECK_FALSE(watch->done);  // a short run uploads only what it changes
+        job.checkpoint(++id);
+    }
+    watch->done.wait(false);
+    job.checkpoint(++id);
+    std::uint64_t bytes = 0;
+    for (const state_handle& handle : job.kept[id].saved[0].handles) bytes += size_of(handle);
+    CHECK(bytes < std::uint64_t{2} * 10 * 32'000);
+    job.resume(id, 1);
+    CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(disk_rig, "RocksDB's memtables and cache stay within its limit, or 1 MiB",
+                 "[rocksdb]") {
+    const std::size_t limit = GENERATE(5U, 2U << 20U);
+    std::shared_ptr<rocksdb::Cache> cache;
+    std::shared_ptr<rocksdb::WriteBufferManager> memtables;
+    const auto make = rocksdb(0, [&](rocksdb::Options& settings) {
+        compact_unless_thread_sanitized(settings);
+        cache = settings.table_factory->GetOptions<rocksdb::BlockBasedTableOptions>()->block_cache;
+        memtables = settings.write_buffer_manager;
+    });
+    job_rig job([&](const any_executor& io, const std::string& name) {
+        any_state_backend made = make(io, name);
+        CHECK(made.try_limit_memory(limit));
+        return made;
+    });
+    const std::size_t allowed = std::max<std::size_t>(limit, 1U << 20U);
+    for (std::size_t first = 0; first < 4000; first += 100) {
+        job.send(bulk(100, 1000, first));
+        job.settle();
+        CHECK(memtables->memory_usage() <= allowed);
+    }
+    CHECK(memtables->dummy_entries_in_cache_usage() > 0);
+    job.checkpoint(1);
+    job.resume(1, 2);
+    job.verify();
+    CHECK(cache->GetUsage() > allowed / 2);
+    CHECK(cache->GetUsage() <= allowed);
+}
+
+TEST_CASE("a job may open 4 RocksDB databases, or as many as it is told", "[rocksdb]") {
+    const mailbox io;
+    CHECK(any_state_backend(rocksdb_backend(io.get_executor())).most_in_a_job() == 4);
+    CHECK(rocksdb_backend(io.get_executor(), {.most_in_a_job = 9}).most_in_a_job() == 9);
+    check_failure(failure_of([&] { rocksdb_backend(io.get_executor(), {.most_in_a_job = 0}); }),
+                  errc::invalid_argument, "most_in_a_job");
+}
+
+TEST_CASE_METHOD(disk_rig, "a scan that ends early breaks a promise", "[rocksdb]") {
+    struct hasty : rocksdb_backend {
+        using rocksdb_backend::rocksdb_backend;
+
+        future<state_page> scan(std::string cursor) {
+            return rocksdb_backend::scan(std::move(cursor))
+                .then(inline_executor{},
+                      [](state_page page) { return state_page{std::move(page.entries)}; });
+        }
+    };
+    job_rig job([&](const any_executor& io, const std::string&) {
+        return hasty(io, {disk.root, compact_unless_thread_sanitized});
+    });
+    CHECK_THAT(describe(failure_of([&] { detail::conformance::check_scan(job); })),
+               Contains("its scan left out"));
 }
 
 TEST_CASE_METHOD(disk_rig, "RocksDB clears what a killed run left, and nothing else", "[rocksdb]") {

@@ -1,6 +1,7 @@
 #include <atomic>
 #include <chrono>
 #include <random>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,6 +36,46 @@ TEST_CASE_METHOD(redis_rig, "Redis keeps old values only for the kept checkpoint
     CHECK(ask({"HKEYS", "tidegate:job:seals"}).size() == std::size_t{2} * state_trial::total);
     job.resume(5, 2);
     CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(redis_rig, "a key that is erased and written again goes back to its old value",
+                 "[redis]") {
+    job.send({state_trial::write("key", "old")});
+    job.checkpoint(1);
+    job.send({state_trial::write("key", std::nullopt)});
+    job.send({state_trial::write("key", "new"), state_trial::write("other", "new")});
+    job.settle();
+    job.resume(1, 1);
+    CHECK_NOTHROW(job.verify());
+}
+
+TEST_CASE_METHOD(redis_rig, "a Redis scan gives its own groups, whatever bytes name them",
+                 "[redis]") {
+    constexpr key_group total = 600;
+    const std::vector<key_group_range> ranges{
+        {0, 45, total}, {45, 94, total}, {94, 200, total}, {200, 300, total}, {300, total, total}};
+    std::vector<any_state_backend> subtasks;
+    subtasks.reserve(ranges.size());
+    for (const key_group_range& groups : ranges) {
+        subtasks.push_back(job.fresh());
+        job.wait(subtasks.back().restore(0, groups, {}, job.where));
+        state_batch writes(groups.size(), {0, true, "", "value"});
+        for (key_group i = 0; i < groups.size(); ++i) writes[i].group = groups.first + i;
+        job.wait(subtasks.back().apply(writes));
+    }
+    for (const any_state_backend& each : subtasks) {
+        std::set<key_group> seen;
+        state_page page;
+        do {
+            page = job.wait(each.scan(page.next));
+            for (const state_access& entry : page.entries) seen.insert(entry.group);
+        } while (!page.next.empty());
+        REQUIRE(seen.size() == each.groups().size());
+        CHECK(*seen.begin() == each.groups().first);
+        CHECK(*seen.rbegin() == each.groups().end - 1);
+    }
+    check_failure(failure_of([&] { return job.wait(subtasks[0].scan("rubbish")); }),
+                  errc::invalid_argument, "cursor");
 }
 
 TEST_CASE_METHOD(redis_rig, "any run of checkpoints, aborts and restores leaves the right state",

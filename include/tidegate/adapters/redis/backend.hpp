@@ -8,8 +8,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -59,10 +61,18 @@ public:
     }
 
     future<state_batch> apply(state_batch accesses) {
-        return async(strand_.get_executor(), [own = session_,
-                                              accesses = std::move(accesses)]() mutable {
-            own->position.change([&] { serve(*own->keys, own->recent, own->position, accesses); });
-            return std::move(accesses);
+        return async(strand_.get_executor(),
+                     [own = session_, accesses = std::move(accesses)]() mutable {
+                         own->position.change([&] {
+                             serve(*own->keys, own->recent, own->erasures, own->position, accesses);
+                         });
+                         return std::move(accesses);
+                     });
+    }
+
+    future<state_page> scan(std::string cursor) {
+        return async(strand_.get_executor(), [own = session_, cursor = std::move(cursor)] {
+            return own->position.change([&] { return detail::redis::scan(*own->keys, cursor); });
         });
     }
 
@@ -99,6 +109,10 @@ public:
 
     /// Its log is still a step on the way back to an earlier checkpoint.
     static void aborted(checkpoint_id /*id*/) noexcept {}
+
+    [[nodiscard]] std::size_t most_in_a_job() const noexcept {
+        return session_->options.most_in_a_job;
+    }
 
 private:
     any_executor io_;

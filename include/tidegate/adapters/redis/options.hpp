@@ -6,6 +6,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <string>
 
 namespace tidegate {
@@ -22,6 +23,8 @@ struct redis_options {
     bool overwrite = false;
     /// Accepts a server that can lose a checkpoint when it restarts. The job then cannot resume.
     bool allow_volatile = false;
+    /// How many back ends, each with a connection, a job makes at most. Its subtasks share them.
+    std::size_t most_in_a_job = 4;
 };
 
 }  // namespace tidegate

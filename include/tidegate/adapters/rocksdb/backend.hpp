@@ -8,7 +8,9 @@
 //     const tidegate::saved_state saved = main.run_until(stock.snapshot(1, where));
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -18,8 +20,8 @@
 
 namespace tidegate {
 
-/// A `state_backend` whose calls block one thread of `io` at a time. A batch is one MultiGet and
-/// one write. A snapshot holds later batches up for a flush, and then uploads beside them the files
+/// A `state_backend` whose calls block one thread of `io` at a time. A batch is sorted, read and
+/// written. A snapshot holds later batches up for a flush, and then uploads beside them the files
 /// that no completed checkpoint has. RocksDB flushes and compacts on the threads of its `Env`.
 ///
 /// Thread safety: one call at a time.
@@ -27,8 +29,14 @@ namespace tidegate {
 /// and removes its directory.
 class rocksdb_backend {
 public:
+    /// Throws `errc::invalid_argument` for a bad option, and does no I/O.
     explicit rocksdb_backend(any_executor io, rocksdb_options options = {})
-        : io_(std::move(io)), options_(std::move(options)) {}
+        : io_(std::move(io)), options_(std::move(options)) {
+        if (options_.most_in_a_job == 0) {
+            detail::raise(errc::invalid_argument,
+                          "rocksdb_backend: most_in_a_job must be at least 1");
+        }
+    }
 
     rocksdb_backend(rocksdb_backend&&) noexcept = default;
     rocksdb_backend& operator=(rocksdb_backend&&) = delete;
@@ -54,6 +62,11 @@ public:
                      });
     }
 
+    future<state_page> scan(std::string cursor) {
+        return async(strand_.get_executor(),
+                     [own = current_, cursor = std::move(cursor)] { return own->scan(cursor); });
+    }
+
     future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) {
         return async(strand_.get_executor(),
                      [own = current_, id, where] { return own->snapshot(id, where); });
@@ -66,9 +79,15 @@ public:
     /// Nothing builds on a snapshot until it is completed.
     static void aborted(checkpoint_id /*id*/) noexcept {}
 
+    /// For memtables, data, indexes and filters together, from the next `restore` on. It is 128 MiB
+    /// until this is called, and never less than 1 MiB.
+    void limit_memory(std::size_t bytes) noexcept { memory_ = bytes; }
+
+    [[nodiscard]] std::size_t most_in_a_job() const noexcept { return options_.most_in_a_job; }
+
 private:
     [[nodiscard]] std::shared_ptr<detail::rocks::instance> fresh() const {
-        return std::make_shared<detail::rocks::instance>(io_, strand_, options_);
+        return std::make_shared<detail::rocks::instance>(io_, strand_, options_, memory_);
     }
 
     // Closing a database blocks, so the last reference goes on the strand.
@@ -80,6 +99,7 @@ private:
     // A turn is one call, so a busy back end keeps no thread from uploads or other back ends.
     strand<any_executor> strand_{io_, {.max_turn = 1}};
     rocksdb_options options_;
+    std::size_t memory_ = detail::rocks::default_memory;
     std::shared_ptr<detail::rocks::instance> current_ = fresh();
 };
 

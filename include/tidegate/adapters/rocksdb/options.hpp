@@ -4,6 +4,7 @@
 //     tidegate::rocksdb_backend backend(io, {.directory = "/mnt/ssd/state", .tune = tune});
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -24,6 +25,8 @@ struct rocksdb_options {
     std::function<void(rocksdb::Options&)> tune{};
     /// A smaller file goes into the manifest.
     std::uint64_t inline_below = default_inline_below;
+    /// How many databases a job opens at most. Its subtasks share them.
+    std::size_t most_in_a_job = 4;
 };
 
 }  // namespace tidegate

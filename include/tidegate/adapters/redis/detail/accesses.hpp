@@ -11,7 +11,9 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/adapters/redis/detail/hash_walk.hpp>
 #include <tidegate/adapters/redis/detail/job_keys.hpp>
+#include <tidegate/adapters/redis/detail/recent_erasures.hpp>
 #include <tidegate/adapters/redis/detail/recent_reads.hpp>
 #include <tidegate/adapters/redis/detail/stored_text.hpp>
 #include <tidegate/checkpoint/detail/state/batch_keys.hpp>
@@ -19,13 +21,20 @@
 
 namespace tidegate::detail::redis {
 
+inline std::string_view value_in(const job_keys& keys, std::string_view stored) {
+    const auto value = without_stamp(stored);
+    if (!value) keys.lost("a value in '" + keys.values + "' has no stamp");
+    return *value;
+}
+
 /// `stored` is what the server has for each of `uses`, or empty where it has nothing.
-inline commands changes_for(const job_keys& keys, checkpoint_id after,
+inline commands changes_for(const job_keys& keys, recent_erasures& erasures, checkpoint_id after,
                             std::span<const batch_keys::use> uses,
                             std::span<const std::string_view> stored) {
     const std::string stamp = encode(after);
     const std::string undo = keys.undo(after);
     const bool logs = after != 0;  // going back to 0 needs no log
+    erasures.move_to(after);
     commands changes;
     changes.add({"MULTI"});
     arguments written;
@@ -39,8 +48,9 @@ inline commands changes_for(const job_keys& keys, checkpoint_id after,
             written.add(prefix, write->key).add(stamp, *write->value);
         } else {
             erased.add(prefix, write->key);
+            erasures.add(uses[i].hash);
         }
-        if (logs && stored[i].empty()) {  // unless it was erased since, and so is in the log
+        if (logs && stored[i].empty() && erasures.may_have(uses[i].hash)) {
             changes.add({"HSETNX", undo, prefix + write->key, ""});
         } else if (logs && !stored[i].starts_with(stamp)) {
             logged.add(prefix, write->key).add(stored[i]);
@@ -52,8 +62,8 @@ inline commands changes_for(const job_keys& keys, checkpoint_id after,
     return changes;
 }
 
-inline void serve(job_keys& keys, recent_reads& recent, const backend_position& position,
-                  state_batch& batch) {
+inline void serve(job_keys& keys, recent_reads& recent, recent_erasures& erasures,
+                  const backend_position& position, state_batch& batch) {
     batch_keys touched(batch, position);
     const std::span<batch_keys::use> uses = touched.uses();
     std::vector<std::string_view> stored(uses.size());
@@ -80,17 +90,29 @@ inline void serve(job_keys& keys, recent_reads& recent, const backend_position& 
         keys.expect_mark(*found[0], keys.values);
         for (std::size_t i = 0; i < asked.size(); ++i) stored[asked[i]] = text_of(*found[1 + i]);
         return !touched.has_writes() ||
-               keys.commit(changes_for(keys, position.latest(), uses, stored));
+               keys.commit(changes_for(keys, erasures, position.latest(), uses, stored));
     });
 
     for (const std::size_t i : asked) {
-        if (!stored[i].empty()) {
-            uses[i].stored = without_stamp(stored[i]);
-            if (!uses[i].stored) keys.lost("a value in '" + keys.values + "' has no stamp");
-        }
+        if (!stored[i].empty()) uses[i].stored = value_in(keys, stored[i]);
         if (uses[i].last_write == nullptr) recent.remember(uses[i], stored[i]);
     }
     touched.answer_reads();
+}
+
+inline state_page scan(job_keys& keys, std::string_view cursor) {
+    const hash_page found =
+        read_page(keys, keys.values, keys.groups, hash_cursor::from_text(cursor),
+                  commands().add({"HGET", keys.values, ""}));
+    keys.expect_mark(*found.replies[1], keys.values);
+    state_page page;
+    page.entries.reserve(found.fields.size());
+    for (const auto& [field, stored] : found.fields) {
+        page.entries.push_back({group_in(field), false, std::string(field.substr(2)),
+                                std::string(value_in(keys, stored))});
+    }
+    if (found.next.position != 0) page.next = found.next.text();
+    return page;
 }
 
 }  // namespace tidegate::detail::redis

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/adapters/redis/detail/hash_walk.hpp>
 #include <tidegate/adapters/redis/detail/history.hpp>
 #include <tidegate/checkpoint/detail/state/batch_keys.hpp>
 #include <tidegate/checkpoint/detail/state/snapshot_part.hpp>
@@ -152,33 +153,27 @@ private:
 
     /// Takes this subtask's fields out of a hash. Those of a log are undone as they go.
     void remove_own_fields(const std::string& hash) {
-        std::string cursor = "0";
+        hash_cursor cursor;
         do {
             throw_if_stopped(where_.stop);
             keys_.repeat_until_done([&] {
-                const auto replies =
-                    keys_.read_as_owner(commands()
-                                            .add({"HSCAN", hash, cursor, "COUNT", "1000"})
-                                            .add({"WATCH", keys_.owners}));
-                const auto page = keys_.link.expect_items(replies[0], 2);
-                if (!keys_.commit(removal(hash, items_of(*page[1])))) return false;
-                cursor = text_of(*page[0]);
+                const hash_page page = read_page(keys_, hash, groups_, cursor,
+                                                 commands().add({"WATCH", keys_.owners}));
+                if (!keys_.commit(removal(hash, page))) return false;
+                cursor = page.next;
                 return true;
             });
-        } while (cursor != "0");
+        } while (cursor.position != 0);
     }
 
-    [[nodiscard]] commands removal(const std::string& hash,
-                                   std::span<redisReply* const> entries) const {
+    [[nodiscard]] commands removal(const std::string& hash, const hash_page& page) const {
         arguments taken;
         arguments put_back;
         arguments erased;
-        for (std::size_t i = 0; i + 1 < entries.size(); i += 2) {
-            const std::string_view field = text_of(*entries[i]);
-            if (field.size() < 2 || !groups_.contains(group_in(field))) continue;
+        for (const auto& [field, old] : page.fields) {
             taken.add(field);
             if (id_ == 0) continue;
-            if (const std::string_view old = text_of(*entries[i + 1]); old.empty()) {
+            if (old.empty()) {
                 erased.add(field);
             } else {
                 put_back.add(field).add(old);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <tidegate/adapters/redis/detail/history.hpp>
+#include <tidegate/adapters/redis/detail/recent_erasures.hpp>
 #include <tidegate/adapters/redis/detail/recent_reads.hpp>
 #include <tidegate/adapters/redis/detail/restoration.hpp>
 #include <tidegate/adapters/redis/options.hpp>
@@ -27,6 +28,9 @@ struct session {
         if (options.timeout.count() < 1 || options.timeout > std::chrono::hours(24)) {
             raise(errc::invalid_argument, "redis_backend: timeout must be from 1 ms to 24 hours");
         }
+        if (options.most_in_a_job == 0) {
+            raise(errc::invalid_argument, "redis_backend: most_in_a_job must be at least 1");
+        }
     }
 
     [[nodiscard]] std::vector<snapshot_part> parts_of(checkpoint_id id, key_group_range groups,
@@ -40,6 +44,7 @@ struct session {
                  const snapshot_location& where) {
         position = {};
         recent = {};
+        erasures = {};
         const auto parts = parts_of(id, groups, std::move(saved));
         keys.emplace(server, options, groups);
         restoration restoring(*keys, id, parts, where);
@@ -69,6 +74,7 @@ struct session {
     const address server{options.address};
     backend_position position;
     recent_reads recent;
+    recent_erasures erasures;
     std::optional<job_keys> keys;
     std::string last_claim;
     key_group_range claimed_groups;

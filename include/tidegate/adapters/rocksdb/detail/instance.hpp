@@ -22,8 +22,12 @@ namespace tidegate::detail::rocks {
 /// the instance alive.
 class instance : public std::enable_shared_from_this<instance> {
 public:
-    instance(any_executor io, strand<any_executor> calls, rocksdb_options options)
-        : io_(std::move(io)), strand_(std::move(calls)), options_(std::move(options)) {}
+    instance(any_executor io, strand<any_executor> calls, rocksdb_options options,
+             std::size_t memory)
+        : io_(std::move(io)),
+          strand_(std::move(calls)),
+          options_(std::move(options)),
+          memory_(memory) {}
 
     future<void> restore(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
                          const snapshot_location& where) {
@@ -52,6 +56,10 @@ public:
 
     void apply(state_batch& batch) {
         position_.change([&] { database_->apply(batch, position_); });
+    }
+
+    state_page scan(const std::string& cursor) {
+        return position_.change([&] { return database_->scan(cursor, position_.groups()); });
     }
 
     future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) {
@@ -141,7 +149,7 @@ private:
     void open(const std::vector<source>& sources, const key_group_range& groups,
               const snapshot_location& where) {
         for (const source& each : sources) verify(each.part, each.directory, where.stop);
-        const rocksdb::Options settings = settings_for(options_);
+        const rocksdb::Options settings = settings_for(options_, memory_);
         if (sources.size() == 1 && sources[0].part.groups == groups) {
             database_.emplace(sources[0].directory, settings, database::mode::resume);
             store_directory_ = where.directory;
@@ -163,6 +171,7 @@ private:
     const any_executor io_;
     const strand<any_executor> strand_;
     const rocksdb_options options_;
+    const std::size_t memory_;
     std::optional<work_directory> work_;
     std::optional<database> database_;
     backend_position position_;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <optional>
 #include <random>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -219,6 +220,58 @@ inline void check_harmless_check(state_trial& job) {
     job.verify();
 }
 
+/// Lists one subtask's entries into `seen`. Between the steps, it changes some and adds others.
+inline void scan_while_writing(state_trial& job, const any_state_backend& subject,
+                               std::set<std::string>& seen) {
+    std::string cursor;
+    std::size_t step = 0;
+    do {
+        expect(++step < 100'000, "its scan does not end");
+        const state_page page = job.wait(subject.scan(cursor));
+        std::size_t bytes = 0;
+        for (const state_access& entry : page.entries) {
+            const std::string name = "'" + entry.key.substr(0, 40) + "'";
+            expect(entry.group == key_group_of(entry.key, state_trial::total) &&
+                       subject.groups().contains(entry.group),
+                   "its scan gave " + name + " in a wrong group, or one of another subtask");
+            const auto held = job.model.find(entry.key);
+            expect(held != job.model.end() && !entry.writes && entry.value == held->second,
+                   "its scan gave " + name + " with a value that the key does not have");
+            bytes += entry.key.size() + held->second.size();
+            seen.insert(entry.key);
+        }
+        expect(bytes < 3U << 19U || page.entries.size() == 1, "a page had far more than 1 MiB");
+        cursor = page.next;
+        if (step > 8) continue;
+        job.change(step);
+        for (std::size_t i = step; i < 300; i += 9) {
+            job.send({state_trial::write("stays " + std::to_string(i), sample(step)),
+                      state_trial::write("new " + std::to_string(i), "")});
+        }
+    } while (!cursor.empty());
+    job.settle();
+}
+
+inline void check_scan(state_trial& job) {
+    if (!job.subtasks[0].can_scan()) return;
+    job.resume(0, 2);
+    state_batch lasting{state_trial::write("", ""), state_trial::write({"\0\xFF", 2}, "bytes")};
+    const std::string large = sample(64'000);
+    for (std::size_t i = 0; i < 300; ++i) {
+        lasting.push_back(state_trial::write("stays " + std::to_string(i), sample(i % 20)));
+        if (i < 64) lasting.push_back(state_trial::write("large " + std::to_string(i), large));
+    }
+    job.send(lasting);
+    job.change(0);
+    job.checkpoint(1);
+    job.change(20);
+    std::set<std::string> seen;
+    for (const any_state_backend& each : job.subtasks) scan_while_writing(job, each, seen);
+    for (const state_access& entry : lasting) {
+        expect(seen.contains(entry.key), "its scan left out '" + entry.key + "'");
+    }
+}
+
 inline void check_destruction(state_trial& job) {
     job.change(1);
     job.publish(1, job.snapshot(1, [&] { job.subtasks.clear(); }));
@@ -227,7 +280,7 @@ inline void check_destruction(state_trial& job) {
     job.resume(0, 1);
 }
 
-inline constexpr std::array<promise_check<state_trial>, 14> state_backend_promises{{
+inline constexpr std::array<promise_check<state_trial>, 15> state_backend_promises{{
     {"accesses take effect in order", check_access_order},
     {"keys and values are any bytes", check_any_bytes},
     {"a restore discards the writes that followed the snapshot", check_later_writes},
@@ -241,6 +294,7 @@ inline constexpr std::array<promise_check<state_trial>, 14> state_backend_promis
     {"a damaged or missing file is an error that names it", check_damaged_files},
     {"a failed batch stops it until it is restored", check_failed_batch},
     {"a check, or a restore that only reads, disturbs no running job", check_harmless_check},
+    {"a scan, if it has one, lists its own entries while they change", check_scan},
     {"calls that were made outlive it", check_destruction},
 }};
 
