@@ -13,3 +13,4 @@
 #include <tidegate/core/shape.hpp>
 #include <tidegate/core/thread_owner.hpp>
 #include <tidegate/core/unread_failure.hpp>
+#include <tidegate/core/upgrade.hpp>

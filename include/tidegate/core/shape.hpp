@@ -27,7 +27,10 @@ std::string shape_of() {
     static_assert(codec_for<Codec, T>,
                   "tidegate::shape_of: T needs a codec. Give a struct TIDEGATE_FIELDS(a, b), or "
                   "specialise tidegate::codec.");
-    if constexpr (codec_for<Codec, T>) return detail::shape_writer<>::of<T, Codec>();
+    if constexpr (codec_for<Codec, T>) {
+        detail::type_notes unused;
+        return detail::shape_writer<>::of<T, Codec>(unused);
+    }
     return {};
 }
 

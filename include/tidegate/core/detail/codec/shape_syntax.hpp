@@ -63,6 +63,8 @@ public:
         std::string_view name;           // as a field, if it has one
         std::string_view word;           // such as "int32" or "list", a text in its quotes, or "{"
         std::vector<std::size_t> parts;  // for "outer", the part that it refers to
+        std::string_view text{};         // without the name
+        std::size_t end = 0;             // the parts inside it have the indices up to this
     };
 
     explicit parsed_shape(std::string_view text) : rest_(text) {
@@ -70,6 +72,7 @@ public:
     }
 
     [[nodiscard]] bool is_valid() const noexcept { return is_valid_; }
+    [[nodiscard]] std::size_t size() const noexcept { return parts_.size(); }
     [[nodiscard]] const part& operator[](std::size_t index) const { return parts_[index]; }
 
 private:
@@ -102,6 +105,14 @@ private:
         if (word.empty() || depth == max_depth) return false;
         const std::size_t index = parts_.size();
         parts_.push_back({name, word, {}});
+        if (!read_inside(index, depth)) return false;
+        parts_[index].text = {word.data(), rest_.data()};
+        parts_[index].end = parts_.size();
+        return true;
+    }
+
+    bool read_inside(std::size_t index, std::size_t depth) {
+        const std::string_view word = parts_[index].word;
         if (word == "outer") return skip("<") && read_reference(index) && skip(">");
         if (word == "{") return skip("}") || (read_parts_of(index, depth) && skip("}"));
         if (skip("<") && !(read_parts_of(index, depth) && skip(">"))) return false;
