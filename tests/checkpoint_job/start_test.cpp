@@ -118,7 +118,7 @@ TEST_CASE("a second start that is refused leaves the running job alone", "[keyed
     CHECK_THAT(outcome_of(on, source, model::logic{}, tidegate::memory_output()),
                Contains("it has only 0"));
     CHECK_THAT(outcome_of(on, source, logic_with_state<std::int64_t>{}, on.output),
-               Contains("stores its state as uint64, and this job's state is int64"));
+               Contains("stores the job's state as uint64, and this program has int64"));
     model::source other_input = source;
     other_input.on_resume = [] { throw std::runtime_error("another input"); };
     CHECK(outcome_of(on, other_input, model::logic{}, on.output) == "another input");

@@ -233,8 +233,8 @@ TEST_CASE("a checkpoint of a flow with other windows, parts or types is refused"
     };
     run(5, "rows", 0);
     CHECK_THROWS_WITH(run(6, "rows", 0), Contains("tumbling windows of 5") && Contains("counts"));
-    CHECK_THROWS_WITH(run(5, "other", 0), Contains("other"));
-    CHECK_THROWS_WITH(run(5, "rows", 0.0), Contains("row of rows") && Contains("float64"));
+    CHECK_THROWS_WITH(run(5, "other", 0), Contains("sink \"rows\", which this flow lacks"));
+    CHECK_THROWS_WITH(run(5, "rows", 0.0), Contains("row of sink \"rows\"") && Contains("float64"));
 }
 
 TEST_CASE("check_codecs shows a member that a codec leaves out", "[flow]") {

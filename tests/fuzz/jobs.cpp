@@ -88,7 +88,7 @@ void load_job(std::string_view input) {
     const checkpoint_manifest manifest = manifest_of(parts);
     const any_file_system files = memory_file_system();
     flow_plan plan = parts[0].ends_with('b') ? plan_with<std::tuple<int>>() : plan_with<int>();
-    saved_job saved = read_saved_job(manifest, plan, files, {});
+    saved_job saved = read_saved_job(manifest, plan, {}, files, {});
     require(!saved.states.empty(), "a job must have had a subtask");
     write_and_read_again(saved);
 
@@ -102,7 +102,7 @@ void load_job(std::string_view input) {
     }
     job_network<> network(control, backends, saved.record.next_number);
     std::size_t left = saved.queued.size();
-    job_loader<>(control, network, 1).load(saved, manifest.sources);
+    job_loader<>(control, network, 1).load(saved);
     for (job_part<>* part : network.parts) {
         for (auto& each : part->inputs.all()) left -= each.channel.check().queued;
     }

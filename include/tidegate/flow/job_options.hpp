@@ -25,6 +25,7 @@
 #include <tidegate/checkpoint/state_backend.hpp>
 #include <tidegate/checkpoint/store_options.hpp>
 #include <tidegate/core/callback.hpp>
+#include <tidegate/core/upgrade.hpp>
 #include <tidegate/executor/any_executor.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
 #include <tidegate/order/epoch.hpp>
@@ -116,6 +117,12 @@ struct job_options {
     /// For tests: passes every record and state through its codec, as a restart would. A member
     /// that a codec leaves out then shows at once.
     bool check_codecs = false;
+
+    /// How to convert stored values whose types have changed in ways that no rule covers.
+    std::vector<type_upgrade> upgrades{};
+    /// The sources, stages and sinks that the flow no longer has, and whose part of the checkpoint
+    /// may be discarded. "STAGE.FIELD" gives up a field's values where the job would refuse to.
+    std::vector<std::string> drop{};
 };
 
 /// What a job's latest checkpoint covers, counted from the start of its first run.

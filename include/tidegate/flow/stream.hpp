@@ -283,8 +283,8 @@ private:
     void end_in(const std::string& name, detail::sink_writer* writer, const std::string& header) {
         std::unique_ptr<detail::sink_writer> owned(writer);
         detail::flow_plan& plan = from_.flow();
-        const std::size_t sink =
-            plan.add_sink(name, owned.release(), detail::saved_type<T>, shape_of<T>(), header);
+        const std::size_t sink = plan.add_sink(name, owned.release(), detail::saved_type<T>,
+                                               detail::describe_type<T>(), header);
         using step = detail::fused_step<Chain, detail::into_sink>;
         for (const std::size_t port : from_.ports)
             plan.add_edge(new step(chain_, {}), port, false, sink);

@@ -18,6 +18,7 @@
 
 #include <tidegate/checkpoint/manifest.hpp>
 #include <tidegate/checkpoint/recovery_point.hpp>
+#include <tidegate/core/shape.hpp>
 #include <tidegate/flow/detail/data/edge_writer.hpp>
 #include <tidegate/flow/detail/stage_core.hpp>
 #include <tidegate/flow/source.hpp>
@@ -90,6 +91,7 @@ public:
     duration flush_after = duration::max();
     /// No two sinks of a flow may have the same, unless it is empty.
     std::string destination;
+    bool takes_text = false;
 };
 
 struct subtask_maker;
@@ -139,6 +141,8 @@ struct stage_plan {
     std::size_t streams = 0;  // that it emits to
     std::string kind{};       // what must not change between runs, such as the size of its windows
     std::string key_shape{};
+    described_type record_type{};
+    described_type state_type{};
     std::string key_prefix{};  // of its keys in the back end
     /// Null for plain logic, so that a program with no other does not compile the runner.
     const subtask_maker* waiting = nullptr;
@@ -153,6 +157,8 @@ struct sink_plan {
     std::unique_ptr<sink_writer> writer{};
     record_kind input{};
     std::string header{};
+    described_type row_type{};
+    bool is_new = true;  // no checkpoint knows it
 };
 
 template <class = on_use>
@@ -173,16 +179,18 @@ public:
 
     /// Takes the shapes of the stage's types.
     stage_plan& add_stage(const std::string& name, const std::string& key,
-                          const std::string& record, const std::string& state) {
+                          const described_type& record, const described_type& state) {
         claim_name(name);
         // A keyed_job has had bare keys and these names since before there were flows.
         const std::string of_stage = is_keyed_job ? "" : " of " + name;
         shapes.push_back({"key" + of_stage, key});
-        shapes.push_back({"record" + of_stage, record});
-        shapes.push_back({"state" + of_stage, state});
+        shapes.push_back({"record" + of_stage, record.shape});
+        shapes.push_back({"state" + of_stage, state.shape});
         byte_writer prefix;
         if (!is_keyed_job) prefix.put_string(name);
         stages.push_back({.name = name, .key_shape = key, .key_prefix = std::move(prefix).take()});
+        stages.back().record_type = record;
+        stages.back().state_type = state;
         return stages.back();
     }
 
@@ -193,7 +201,7 @@ public:
     }
 
     std::size_t add_sink(const std::string& name, sink_writer* writer, const element_type& type,
-                         const std::string& shape, const std::string& header) {
+                         const described_type& row, const std::string& header) {
         std::unique_ptr<sink_writer> owned(writer);
         claim_name(name);
         for (const sink_plan& other : sinks) {
@@ -203,8 +211,8 @@ public:
                                               "\" both write to '" + owned->destination +
                                               "'; give each a place of its own");
         }
-        if (!is_keyed_job) shapes.push_back({"row of " + name, shape});
-        sinks.push_back({name, std::move(owned), {&type}, header});
+        if (!is_keyed_job) shapes.push_back({"row of " + name, row.shape});
+        sinks.push_back({name, std::move(owned), {&type}, header, row});
         return sinks.size() - 1;
     }
 
@@ -269,6 +277,9 @@ public:
     std::vector<step_plan> steps;  // each after the one that fills its port
     std::vector<edge_plan> edges;
     std::vector<type_shape> shapes;
+    /// What the job's earlier programs had, by which a checkpoint knows a roll-back.
+    std::vector<type_shape> former_shapes;
+    std::vector<std::string> former_parts;
 
     /// A `keyed_job`'s logic can ask which watermark fired a timer, and its checkpoints began
     /// before there were flows.

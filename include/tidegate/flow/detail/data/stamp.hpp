@@ -22,6 +22,8 @@
 namespace tidegate::detail {
 
 inline constexpr std::size_t max_splits = 4096;
+/// No split has this number. It marks the records that were stamped again when the flow changed.
+inline constexpr std::size_t carried_split = max_splits - 1;
 inline constexpr std::size_t max_stages = 4096;
 inline constexpr std::size_t max_edges = 65535;
 

@@ -22,10 +22,10 @@ class checkpoint_writer {
 public:
     /// `rows` is how many each sink has.
     checkpoint_writer(std::shared_ptr<running_job<>> job, snapshot_location where,
-                      std::vector<std::uint64_t> rows, bool is_new)
+                      std::vector<std::uint64_t> rows)
         : job_(std::move(job)), where_(std::move(where)), committed_rows_(std::move(rows)) {
         for (const sink_plan& each : control().plan.sinks) {
-            unpublished_.push_back({is_new ? each.header : "", 0});
+            unpublished_.push_back({each.is_new ? each.header : "", 0});
         }
     }
 
@@ -163,6 +163,7 @@ private:
 
         std::vector<saved_state>& entries = manifest_.states;
         entries.push_back(job_entry(record));
+        entries.push_back({"graph", saved_graph<>(control().plan).encoded(), {}});
         for (std::size_t index = 0; index < subtasks_.size(); ++index) {
             entries.push_back(std::move(states[index]).value());
             entries.back().name = entry_name("state", index);

@@ -68,16 +68,16 @@ private:
         std::vector<std::uint64_t> rows(control().plan.sinks.size());
         last_id_ = from.checkpoint ? from.checkpoint->id : 0;
         for (std::size_t sink = 0; sink < rows.size(); ++sink) {
-            const pending_output first = job_start<>::first_commit(from, sink);
+            const pending_output first = steps->first_commit(sink);
             co_await commit(sink, first);
         }
         if (steps->saved) {
-            note_saved(steps->saved->record, from.checkpoint->sources[0].position);
+            note_saved(steps->saved->record, steps->saved->positions[0]);
             rows = steps->saved->record.rows;
             if (saved.finished) co_return;
         }
         job->check_is_running();
-        writer_.emplace(job, steps->location_for(from), std::move(rows), !steps->saved);
+        writer_.emplace(job, steps->location_for(from), std::move(rows));
         control().parts.assign(job->network->parts.begin(), job->network->parts.end());
         job_control<>::wake_all(control().parts);
         sources().start();

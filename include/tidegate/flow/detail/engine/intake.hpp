@@ -130,6 +130,7 @@ public:
             return "the timer for time " + std::to_string(at.time) + " of " +
                    control_.plan.name_of({true, at.stage()});
         }
+        if (at.split() == carried_split) return "a record or timer from before the flow changed";
         const std::lock_guard lock(mutex_);
         const split& from = *splits[at.split()];
         const auto before = from.jumps.records_before(at.turn());

@@ -43,8 +43,11 @@ public:
     explicit job_start(std::shared_ptr<running_job<>> job) : job_(std::move(job)) {}
 
     [[nodiscard]] recovery_plan plan() {
-        return {control().options.settings, control().plan.shapes, on_home(&job_start::verify),
-                on_home(&job_start::accept), on_home(&job_start::restore)};
+        return {control().options.settings,
+                {},
+                on_home(&job_start::verify),
+                on_home(&job_start::accept),
+                on_home(&job_start::restore)};
     }
 
     [[nodiscard]] snapshot_location location_for(const recovery_point& from) const {
@@ -58,8 +61,8 @@ public:
                 from.store_id};
     }
 
-    static pending_output first_commit(const recovery_point& from, std::size_t sink) {
-        return from.checkpoint ? from.checkpoint->outputs[sink] : pending_output();
+    [[nodiscard]] pending_output first_commit(std::size_t sink) const {
+        return saved ? saved->outputs[sink] : pending_output();
     }
 
     std::optional<saved_job> saved;  // none for a new job
@@ -105,7 +108,7 @@ private:
 
     void read_checkpoint(const recovery_point& from) {
         const job_environment& places = control().environment;
-        saved = read_saved_job(*from.checkpoint, control().plan, places.files,
+        saved = read_saved_job(*from.checkpoint, control().plan, control().options, places.files,
                                {.checksum = places.store.checksum, .stop = control().stop_token()});
     }
 
@@ -123,24 +126,26 @@ private:
     }
 
     void load_network(const recovery_point& from) {
-        job_loader<>(control(), *job_->network, from.checkpoint->id)
-            .load(*saved, from.checkpoint->sources);
+        job_loader<>(control(), *job_->network, from.checkpoint->id).load(*saved);
     }
 
     void check_sinks(const recovery_point& from) {
         const flow_plan& plan = control().plan;
+        // To a sink that the checkpoint does not know, the job is new.
+        const recovery_point afresh{{}, {}, from.state_directory, from.store_id};
         for (std::size_t sink = 0; sink < plan.sinks.size(); ++sink) {
-            plan.sinks[sink].writer->check(first_commit(from, sink), from,
+            plan.sinks[sink].writer->check(first_commit(sink),
+                                           plan.sinks[sink].is_new ? afresh : from,
                                            plan_check<>::is_repeatable(plan));
         }
     }
 
-    void resume_sources(const recovery_point& from) {
+    void resume_sources(const recovery_point& /*from*/) {
         has_resumed_.resize(saved->record.splits.size());
         std::size_t number = 0;
         for (const source_plan& source : control().plan.sources) {
             for (const auto& split : source.splits) {
-                resume(*split, number, from.checkpoint->sources[number].position);
+                resume(*split, number, saved->positions[number]);
                 ++number;
             }
         }

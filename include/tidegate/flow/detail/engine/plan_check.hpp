@@ -1,11 +1,12 @@
-// Refuses a flow that cannot run, and says what about a flow must not change between its runs.
+// Refuses a flow that cannot run.
 #pragma once
 
 #include <cstddef>
 #include <string>
 #include <vector>
 
-#include <tidegate/flow/detail/plan.hpp>
+#include <tidegate/core/detail/codec/shape_tree.hpp>
+#include <tidegate/flow/detail/evolve/saved_graph.hpp>
 #include <tidegate/flow/job_options.hpp>
 
 namespace tidegate::detail {
@@ -13,7 +14,7 @@ namespace tidegate::detail {
 template <class = on_use>
 class plan_check {
 public:
-    /// Returns the options with the flow's own settings added.
+    /// Returns the options with the job's own setting added.
     static job_options checked(const flow_plan& plan, job_options options) {
         check_key_groups(options.subtasks, options.key_groups);
         require_positive(options.max_in_flight, "max_in_flight");
@@ -23,12 +24,11 @@ public:
         check_size(plan);
         for (std::size_t port = 0; port < plan.ports.size(); ++port) check_readers(plan, port);
         options.settings.push_back({"key_groups", std::to_string(options.key_groups)});
-        if (plan.is_keyed_job) return options;
-        if (!options.header.empty()) {
+        if (!plan.is_keyed_job && !options.header.empty()) {
             refuse(
                 "a flow has no header of its own; give it to write(name, sink, {.header = text})");
         }
-        add_settings(plan, options.settings);
+        check_changes(plan, options);
         return options;
     }
 
@@ -62,9 +62,9 @@ private:
                 refuse("source \"" + source.name + "\" needs an idle_after above zero");
             }
         }
-        if (splits > max_splits || plan.stages.size() >= max_stages ||
+        if (splits > carried_split || plan.stages.size() >= max_stages ||
             plan.edges.size() > max_edges) {
-            refuse("a flow can have 4096 splits, 4095 stages, and 65535 connections between them");
+            refuse("a flow can have 4095 splits, 4095 stages, and 65535 connections between them");
         }
     }
 
@@ -78,27 +78,23 @@ private:
         }
     }
 
-    /// A checkpoint's stamps know the parts and their edges by number.
-    static void add_settings(const flow_plan& plan, std::vector<job_setting>& settings) {
-        std::string parts;
-        for (const source_plan& each : plan.sources) {
-            parts += each.name + ", ";
-            settings.push_back(
-                {"number of splits of " + each.name, std::to_string(each.splits.size())});
+    [[gnu::cold]] static void check_changes(const flow_plan& plan, const job_options& options) {
+        const saved_graph<> graph(plan);
+        for (const std::string& name : options.drop) {
+            if (graph.part_named(name) == no_index) continue;
+            refuse("the option `drop` names \"" + name + "\", which the job still has; to start " +
+                   "a part afresh, give it another name");
         }
-        for (const stage_plan& each : plan.stages) {
-            parts += each.name + ", ";
-            settings.push_back({"kind of stage " + each.name, each.kind});
+        for (const type_upgrade& each : options.upgrades) {
+            if (!each.convert) refuse("an upgrade is empty; make it with tidegate::upgrade<Old>");
+            if (!each.part.empty() && graph.part_named(each.part) == no_index) {
+                refuse("an upgrade is for \"" + each.part + "\", and the job has no such part");
+            }
+            if (shape_tree<>(each.from.shape).is_same(0, shape_tree<>(each.to.shape), 0)) {
+                refuse("an upgrade has the shape " + each.from.shape + " on both sides, so no " +
+                       "checkpoint can show whether it has run; rename a field of the new type");
+            }
         }
-        for (const sink_plan& each : plan.sinks) parts += each.name + ", ";
-        std::string edges;
-        for (const edge_plan& edge : plan.edges) {
-            const auto [is_stage, index] = edge.from;
-            edges += (is_stage ? plan.stages[index].name : plan.sources[index].name) + " -> " +
-                     (edge.to_stage ? plan.stages[edge.to].name : plan.sinks[edge.to].name) + ", ";
-        }
-        settings.push_back({"list of parts", parts.substr(0, parts.size() - 2)});
-        settings.push_back({"list of connections", edges.substr(0, edges.size() - 2)});
     }
 };
 

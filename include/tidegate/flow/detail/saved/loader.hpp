@@ -14,29 +14,25 @@
 #include <vector>
 
 #include <tidegate/flow/detail/engine/network.hpp>
+#include <tidegate/flow/detail/evolve/job_evolution.hpp>
 #include <tidegate/flow/detail/saved/version_1.hpp>
 
 namespace tidegate::detail {
 
-/// Blocks to read the channel state.
+/// Gives the checkpoint in the numbers and the types of `plan`. Blocks to read the channel state.
 template <class = on_use>
-saved_job read_saved_job(const checkpoint_manifest& manifest, const flow_plan& plan,
-                         const any_file_system& files, channel_reader_options options) {
+saved_job read_saved_job(const checkpoint_manifest& manifest, flow_plan& plan,
+                         const job_options& chosen, const any_file_system& files,
+                         channel_reader_options options) {
     const job_entries<> entries(manifest, files, std::move(options));
     const const_bytes framed = text_as_bytes(entries.entry("job").description);
     const byte_reader record = unframe(job_format, framed, entries.name);
+    job_evolution<> changes(manifest, entries, plan, chosen);
     const bool is_version_1 = plan.is_keyed_job && version_in(framed) == 1;
     saved_job job = is_version_1
                         ? version_1_reader<>(entries, plan.stages[0].input.form).read(record)
                         : read_version_2(entries, record);
-    std::size_t splits = 0;
-    for (const source_plan& each : plan.sources) splits += each.splits.size();
-    if (job.record.splits.size() != splits || manifest.sources.size() != splits ||
-        job.record.rows.size() != plan.sinks.size() ||
-        manifest.outputs.size() != plan.sinks.size()) {
-        raise(errc::incompatible,
-              entries.name + " is not this job's: it has other sources or outputs");
-    }
+    std::move(changes).apply(job);
     return job;
 }
 
@@ -46,10 +42,10 @@ public:
     job_loader(const job_control<>& control, job_network<>& network, checkpoint_id id)
         : control_(control), network_(network), name_("checkpoint " + std::to_string(id)) {}
 
-    void load(saved_job& job, const std::vector<source_position>& positions) {
+    void load(saved_job& job) {
         for (const auto& each : network_.sources.splits) {
             each->progress = job.record.splits[each->number];
-            each->position = positions[each->number].position;
+            each->position = job.positions[each->number];
         }
         for (const auto& stage : network_.stages) {
             for (const auto& each : stage.subtasks) each->restore_watermarks(job.record.watermarks);
@@ -86,7 +82,8 @@ private:
         const bool is_known_cause = record.at.is_record()
                                         ? record.at.split() < network_.sources.splits.size()
                                         : record.at.stage() < network_.stages.size();
-        require(is_known_cause);
+        const bool is_carried = record.at.is_record() && record.at.split() == carried_split;
+        require(is_known_cause || is_carried);
         placed found{nullptr, record.input, &record, record.at};
         if (record.kind == part_kind::subtask) {
             found.part = &subtask_for(record.index, record.key);
@@ -96,9 +93,12 @@ private:
         } else {
             place_result(found);
         }
+        // Records whose edge is gone have one more input, after those that have a sender.
+        const auto& inputs = found.part->inputs.all();
+        if (found.input == inputs.size() && inputs.back().sender) found.part->inputs.add(nullptr);
         require(found.input < found.part->inputs.all().size() &&
                 record.column < found.part->kinds().size());
-        if (record.kind != part_kind::collector && record.at.is_record()) {
+        if (record.kind != part_kind::collector && record.at.is_record() && !is_carried) {
             require(record.at < network_.sources.splits[record.at.split()]->frontier());
         }
         return found;

@@ -35,6 +35,11 @@ struct saved_job {
     std::vector<saved_state> states{};  // of the back ends
     std::vector<saved_timer> timers{};
     std::vector<queued_record> queued{};
+
+    // `job_evolution` fills these in.
+    std::vector<std::string> positions{};   // of each split
+    std::vector<pending_output> outputs{};  // of each sink
+    std::vector<std::string> dropped_stages{};
 };
 
 inline std::string entry_name(std::string_view kind, std::size_t subtask) {
@@ -96,9 +101,6 @@ public:
         return all;
     }
 
-    const std::string name;
-
-private:
     [[nodiscard]] const saved_state* find(const std::string& wanted) const {
         const auto found =
             std::partition_point(by_name_.begin(), by_name_.end(),
@@ -106,6 +108,9 @@ private:
         return found != by_name_.end() && (*found)->name == wanted ? *found : nullptr;
     }
 
+    const std::string name;
+
+private:
     std::vector<const saved_state*> by_name_;
     const any_file_system& files_;
     channel_reader_options options_;

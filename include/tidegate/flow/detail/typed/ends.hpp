@@ -63,7 +63,9 @@ protected:
 template <committed_output Output>
 class text_writer final : public writer_of<Output> {
 public:
-    using writer_of<Output>::writer_of;
+    explicit text_writer(Output&& given) : writer_of<Output>(std::move(given)) {
+        this->takes_text = true;
+    }
 
     void append(const column& values, std::size_t first, std::size_t end,
                 byte_writer& to) const override {

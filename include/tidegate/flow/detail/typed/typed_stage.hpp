@@ -257,8 +257,8 @@ std::size_t add_stage(flow_plan& plan, const std::string& name, const std::strin
     using record = typename Logic::record;
     if constexpr (check_work_without_value<subtask_executor, record_outcome<Logic>>() &&
                   check_work_without_value<subtask_executor, timer_outcome<Logic>>()) {
-        stage_plan& added = plan.add_stage(name, shape_of<key>(), shape_of<record>(),
-                                           shape_of<typename Logic::state>());
+        stage_plan& added = plan.add_stage(name, shape_of<key>(), describe_type<record>(),
+                                           describe_type<typename Logic::state>());
         added.maker.reset(new typed_maker<Logic, HasDeadLetters>(std::move(logic)));
         added.input = {&saved_type<record>, form_of_key<key>};
         added.kind = kind;
