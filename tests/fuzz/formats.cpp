@@ -17,7 +17,7 @@
 #include <tidegate/adapters/rocksdb/detail/snapshot_files.hpp>
 #include <tidegate/channel/channel_state_reader.hpp>
 #include <tidegate/channel/stored_channel_state.hpp>
-#include <tidegate/checkpoint/detail/state/memory_snapshot.hpp>
+#include <tidegate/checkpoint/detail/state/state_log.hpp>
 #include <tidegate/checkpoint/detail/store/manifest_search.hpp>
 #include <tidegate/core/shape.hpp>
 #include <tidegate/executor/inline_executor.hpp>
@@ -195,33 +195,92 @@ inputs description_seeds() {
     return seeds;
 }
 
+constexpr file_format first_memory_format{memory_state_format.magic, 1, memory_state_format.name};
+constexpr key_group_range restored_groups{1, 4, 8};
+
+using state_entries = std::map<std::pair<key_group, std::string>, std::string>;
+
+state_entries restore_log(state_log<>& log, checkpoint_id id, const saved_state& saved,
+                          const snapshot_location& where) {
+    state_entries found;
+    const auto keep = [&](key_group group, group_table<>&& table) {
+        require(restored_groups.contains(group), "a restore must keep to its own key groups");
+        table.for_each([&](std::string_view key, std::string_view value) {
+            found[{group, std::string(key)}] = value;
+        });
+    };
+    log.restore(id, restored_groups, {saved}, where, keep).get();
+    return found;
+}
+
+/// Restores checkpoint 7, and then a snapshot that builds on it.
+void restore_and_save(snapshot_part part) {
+    const snapshot_location where{memory_file_system(), "d"};
+    state_log<> log(inline_executor{}, {.inline_below = 64});
+    state_entries entries = restore_log(log, 7, std::move(part).save(), where);
+    round_trip([&] {
+        log.write(2, "key", entries[{2, "key"}] = "value", 0);
+        return restore_log(log, 8, log.snapshot(8, where).get(), where) == entries;
+    });
+}
+
+inline_bytes as_handle(std::string_view file) {
+    const const_bytes bytes = text_as_bytes(file);
+    return {{bytes.begin(), bytes.end()}};
+}
+
 void read_snapshot(std::string_view input) {
-    const std::string file = framed(memory_state_format, input);
+    const std::string file = framed(first_memory_format, input);
     std::uint64_t digest = 0;
     for (auto frames = frames_of(memory_state_format, file); const auto frame = frames.next();) {
         digest = add_to_digest(digest, frame->payload);
     }
-    const const_bytes bytes = text_as_bytes(file);
-    const snapshot_part part{
-        "memory", 7, {0, 4, 8}, encode(digest), {inline_bytes{{bytes.begin(), bytes.end()}}}};
-    const snapshot_location where{memory_file_system(), "d"};
-    const key_group_range groups{1, 5, 8};
-    std::vector<group_table<>> tables(groups.size());
-    read_memory_snapshot(part, where, groups, tables);
-    require(tables.back().freeze()->bytes.empty(), "a snapshot must keep to its own key groups");
+    restore_and_save({"memory", 7, {0, 4, 8}, encode(digest), {as_handle(file)}});
+}
 
-    const auto write = [&](const std::vector<group_table<>>& from) {
-        std::deque<frozen_block> blocks;
-        for (const group_table<>& table : from) blocks.push_back(table.freeze());
-        return write_memory_snapshot({"memory", 7, groups, ""}, std::move(blocks), where,
-                                     UINT64_MAX);
-    };
-    round_trip([&] {
-        const saved_state saved = write(tables);
-        std::vector<group_table<>> again(groups.size());
-        read_memory_snapshot(read_part(saved, "memory", 7, 8), where, groups, again);
-        return write(again) == saved;
-    });
+/// Frames of kind 1 become the segments of groups 0, 1 and so on. Unless the input has an index of
+/// its own, they get one with the right digests.
+std::string with_index(std::string_view input) {
+    std::string file = framed(memory_state_format, input);
+    byte_writer index;
+    for (auto frames = frames_of(memory_state_format, file); const auto frame = frames.next();) {
+        if (frame->kind == segment_index_frame) return file;
+        index.put_number(0);
+        index.put_number(frame->end() - frame->offset);
+        index.put_word(add_to_digest(0, frame->payload));
+    }
+    const inputs frames{unframed(memory_state_format, file), '\2' + std::move(index).take()};
+    return framed(memory_state_format, join(frames, frame_mark));
+}
+
+/// The input is the description's fields, and then the files. Each file's label gets the offset
+/// and the digest of the file's index.
+void read_log(std::string_view input) {
+    const inputs parts = split(input);
+    auto labels = decode<std::vector<layer_label<>>>(byte_reader(text_as_bytes(parts.at(0))));
+    snapshot_part part{"memory", 7, {0, 4, 8}, "", {}, 2};
+    for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
+        const std::string file = with_index(parts[i + 1]);
+        part.handles.emplace_back(as_handle(file));
+        for (auto frames = frames_of(memory_state_format, file);
+             const auto frame = frames.next();) {
+            if (i >= labels.size() || labels[i].index_offset != 0) break;
+            if (frame->kind != segment_index_frame) continue;
+            labels[i].index_offset = frame->offset;
+            labels[i].digest = add_to_digest(0, frame->payload);
+        }
+    }
+    part.details = encode(labels);
+    restore_and_save(std::move(part));
+}
+
+inputs log_seeds() {
+    const std::string labels = encode(std::vector<layer_label<>>(2, {0, 4, 0, 0, {0, 2}}));
+    const std::string changes = join({"\1\3a\1x", "\1\3b\1y\3c\1z"}, frame_mark);
+    const std::string erasures = join({"\1\2a", "\1\2b"}, frame_mark);
+    const std::string file = golden("state/golden/memory-2.snapshot");
+    return {join({labels, changes, erasures}), join({labels, file, changes}),
+            join({labels, unframed(memory_state_format, file), erasures})};
 }
 
 // Results
@@ -310,6 +369,7 @@ std::vector<target> format_targets() {
         {"memory_snapshot", read_snapshot,
          [] { return both_ways(memory_state_format, {golden("state/golden/memory.snapshot")}); },
          bad_file<>},
+        {"state_log", read_log, log_seeds, bad_file<>},
         {"results", read_results, result_seeds, bad_file<>},
         {"partition", read_partition,
          [] { return both_ways(partition_format, {golden("shuffle/partition_v1.bin")}); },

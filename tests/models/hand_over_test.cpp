@@ -1,4 +1,4 @@
-// The smaller hand-overs: tickets, the channel-state writer's turns and blocks, and snapshots.
+// The smaller hand-overs: tickets, and the channel-state writer's turns and blocks.
 #include "model.hpp"
 // The library comes after the shim.
 #include <array>
@@ -6,7 +6,6 @@
 
 #include <tidegate/channel/detail/writer/packer.hpp>
 #include <tidegate/channel/detail/writer/waker.hpp>
-#include <tidegate/checkpoint/detail/state/group_table.hpp>
 #include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/order/epoch_manager.hpp>
 
@@ -94,17 +93,6 @@ const check block_is_read_first("a packer reuses a block only after it has been 
         expect(tidegate::buffer(std::move(first)).bytes()[0] == std::byte{1});
     };
     together({[&] { pack(std::byte{2}); }, read});
-});
-
-const check snapshot_is_frozen("a snapshot of keyed state sees no later write", [] {
-    tidegate::detail::group_table<> table;
-    table.put("key", "old");
-    tidegate::detail::frozen_block frozen = table.freeze();
-    const auto read = [&] {
-        const tidegate::detail::frozen_block mine(std::move(frozen));
-        mine->for_each([](auto /*key*/, std::string_view value) { expect(value[0] == 'o'); });
-    };
-    together({[&] { table.put("key", "new"); }, read});
 });
 
 }  // namespace

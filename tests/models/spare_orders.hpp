@@ -45,9 +45,6 @@ inline constexpr auto spare_orders = [] {
         {"inbox.hpp", "load", "== handle", relaxed},
         {"inbox.hpp", "load", "<= handle + 1", relaxed},
 
-        // Raised and tested by the table's own thread.
-        {"group_table.hpp", "implicit fetch_add", "", relaxed},
-
         // These ARE needed, but Relacy cannot show it. It keeps the stores to one atomic, and all
         // sequentially consistent operations, in the order that they ran.
         {"epoch_core.hpp", "store", "fast_path_.store(nullptr)", relaxed},

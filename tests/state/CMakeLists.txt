@@ -1,7 +1,8 @@
 # Key groups, keyed_state and the three back ends, with a private redis-server to talk to.
 
 tidegate_add_test_program(state
-    job_failure_test.cpp keyed_state_test.cpp redis_server_test.cpp redis_test.cpp)
+    job_failure_test.cpp keyed_state_test.cpp memory_backend_test.cpp state_log_test.cpp
+    redis_server_test.cpp redis_test.cpp)
 target_link_libraries(state_tests PRIVATE tidegate::redis)
 if(NOT TIDEGATE_OTHER_STDLIB)
     target_sources(state_tests PRIVATE local_backends_test.cpp released_job_test.cpp)

@@ -387,16 +387,6 @@ TEST_CASE("a RocksDB snapshot with a repeated or impossible file name is damaged
     }
 }
 
-TEST_CASE("the golden memory snapshot is read, and is what is written today", "[memory]") {
-    job_rig job(in_memory);
-    job.send(golden_writes());
-    job.checkpoint(7);
-    const saved_state saved{
-        "keyed state", golden("memory.description"), {as_handle(golden("memory.snapshot"))}};
-    CHECK(job.kept[7].saved[0] == saved);
-    check_golden_restores(job, saved);
-}
-
 // RocksDB puts the time and random numbers in its files, so only the description can be compared.
 TEST_CASE_METHOD(disk_rig, "the golden RocksDB snapshot is read", "[rocksdb]") {
     job_rig job(rocksdb());

@@ -1,5 +1,5 @@
-// State that fits in memory needs no database. This back end keeps it in the process, and saves it
-// whole at each checkpoint, in the background.
+// State that fits in memory needs no database. This back end keeps it in the process, and saves
+// what has changed at each checkpoint, in the background.
 //
 //     tidegate::memory_backend backend{io.get_executor()};
 //     backend.restore(0, {}, {}, where).get();  // start empty
@@ -8,32 +8,33 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <exception>
 #include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <tidegate/checkpoint/detail/state/backend_position.hpp>
 #include <tidegate/checkpoint/detail/state/group_table.hpp>
-#include <tidegate/checkpoint/detail/state/memory_snapshot.hpp>
+#include <tidegate/checkpoint/detail/state/state_log.hpp>
+#include <tidegate/checkpoint/memory_backend_options.hpp>
 #include <tidegate/checkpoint/state_backend.hpp>
+#include <tidegate/core/codec.hpp>
 #include <tidegate/core/detail/deferred.hpp>
 #include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/executor/any_executor.hpp>
-#include <tidegate/files/state_handle.hpp>
+#include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/future/promise.hpp>
 
 namespace tidegate {
 
-struct memory_backend_options {
-    /// A smaller snapshot goes into the manifest, and makes no file.
-    std::uint64_t inline_below = default_inline_below;
-};
-
-/// An `immediate_state_backend`. Accesses are served on the caller's thread. A snapshot copies
-/// nothing at the barrier: a key group is copied only if it changes before `io` has written it out.
+/// An `immediate_state_backend` and a `scannable_state_backend`. Accesses are served on the
+/// caller's thread. A snapshot copies the entries that changed since the last one, and `io` adds
+/// them to the files of the last checkpoint that was completed.
 ///
 /// Thread safety: one call at a time.
 /// Lifetime: a snapshot or a restore that is under way outlives it, and finishes.
@@ -48,17 +49,18 @@ public:
     template <class Use = detail::on_use>
     future<void> restore(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
                          const snapshot_location& where) {
-        const auto fresh = std::make_shared<contents<Use>>();
+        const auto fresh = std::make_shared<contents<Use>>(make_log<Use>());
         contents_ = fresh;
-        return async(io_, [=, saved = std::move(saved)]() mutable {
-            const auto parts = detail::parts_to_restore<Use>(kind, id, groups, std::move(saved));
+        const auto keep = [fresh, groups](key_group group, detail::group_table<Use>&& table) {
             fresh->tables.resize(groups.size());
-            for (const auto& part : parts) {
-                detail::read_memory_snapshot(part, where, groups, fresh->tables);
-            }
-            fresh->position.restored(id, groups);
-            fresh->loaded.store(true, std::memory_order_release);
-        });
+            fresh->tables[group - groups.first] = std::move(table);
+        };
+        return fresh->log.restore(id, groups, std::move(saved), where, keep)
+            .then(inline_executor{}, [fresh, id, groups] {
+                fresh->tables.resize(groups.size());
+                fresh->position.restored(id, groups);
+                fresh->loaded.store(true, std::memory_order_release);
+            });
     }
 
     static constexpr bool restore_only_reads() noexcept { return true; }
@@ -73,8 +75,8 @@ public:
                 access.value = table.find(access.key);
             } else if (access.value) {
                 table.put(access.key, *access.value);
-            } else {
-                table.erase(access.key);
+            } else if (const auto saved_size = table.erase(access.key)) {
+                state.log.write(access.group, access.key, std::nullopt, *saved_size);
             }
         });
     }
@@ -91,25 +93,83 @@ public:
     future<saved_state> snapshot(checkpoint_id id, const snapshot_location& where) try {
         auto& state = loaded<Use>();
         state.position.begin_snapshot(id);
-        detail::deferred<std::deque<detail::frozen_block>, Use> blocks;
-        for (const auto& table : state.tables) blocks.push_back(table.freeze());
-        return async(io_, [part = detail::snapshot_part{kind, id, state.position.groups(), {}},
-                           blocks = std::move(blocks), where, options = options_]() mutable {
-            return detail::write_memory_snapshot(std::move(part), std::move(blocks), where,
-                                                 options.inline_below);
-        });
+        state.position.change([&] { state.log_changes(where); });
+        return state.log.snapshot(id, where);
     } catch (...) {
         return make_failed_future<saved_state>(std::current_exception());
     }
 
-    static void completed(checkpoint_id /*id*/, checkpoint_id /*oldest_kept*/) noexcept {}
+    template <class Use = detail::on_use>
+    void completed(checkpoint_id id, checkpoint_id oldest_kept) {
+        contents<Use>* const state = contents_.get();
+        if (state != nullptr) state->log.completed(id, oldest_kept);
+    }
+
     static void aborted(checkpoint_id /*id*/) noexcept {}
 
-private:
-    static constexpr const char* kind = "memory";
+    template <class Use = detail::on_use>
+    future<state_page> scan(const std::string& cursor) try {
+        auto& state = loaded<Use>();
+        state.position.change([] {});
+        return make_ready_future(state.page_at(cursor));
+    } catch (...) {
+        return make_failed_future<state_page>(std::current_exception());
+    }
 
+    /// \cond
+    /// For a job that keeps the state in its own tables, and needs only the snapshots.
+    template <class Use = detail::on_use>
+    [[nodiscard]] detail::state_log<Use> make_log() const {
+        return detail::state_log<Use>(io_, options_);
+    }
+    /// \endcond
+
+private:
     template <class Use>
     struct contents {
+        explicit contents(detail::state_log<Use> empty) : log(std::move(empty)) {}
+
+        void log_changes(const snapshot_location& where) {
+            if (log.needs_everything(where)) {
+                log.start_over();
+                for (auto& table : tables) table.forget_saved();
+            }
+            key_group group = position.groups().first;
+            for (auto& table : tables) {
+                table.save_changes([&](std::string_view key, std::string_view value,
+                                       std::size_t size) { log.write(group, key, value, size); });
+                ++group;
+            }
+        }
+
+        /// A cursor is the number of a table, and a hash in that table.
+        [[nodiscard]] state_page page_at(const std::string& cursor) const {
+            using place = detail::deferred<std::pair<std::uint64_t, std::uint64_t>, Use>;
+            constexpr std::size_t page_bytes = std::size_t{1} << 20U;
+            detail::deferred<state_page, Use> page;
+            std::size_t bytes = 0;
+            const auto fits = [&](std::size_t size) {
+                return page.entries.empty() || bytes + size <= page_bytes;
+            };
+            place at =
+                cursor.empty()
+                    ? place()
+                    : decode<place>(byte_reader(detail::text_as_bytes(cursor), "a scan's cursor"));
+            for (; at.first < tables.size(); at = {at.first + 1, 0}) {
+                const auto group = static_cast<key_group>(position.groups().first + at.first);
+                const auto add = [&](std::string_view key, std::string_view value) {
+                    page.entries.push_back({group, false, std::string(key), std::string(value)});
+                    bytes += sizeof(state_access) + key.size() + value.size();
+                };
+                if (const auto rest = tables[at.first].scan(at.second, fits, add)) {
+                    page.next = encode(place(at.first, *rest));
+                    break;
+                }
+            }
+            return page;
+        }
+
+        detail::state_log<Use> log;
         std::atomic<bool> loaded{false};  // hands the rest from the restoring thread to the owner
         detail::backend_position position;
         std::vector<detail::group_table<Use>> tables;

@@ -130,6 +130,9 @@ public:
     /// A view into the bytes.
     std::string_view get_string() { return detail::bytes_as_text(take(get_count())); }
 
+    /// A view of the next `size` bytes.
+    std::string_view get_bytes(std::size_t size) { return detail::bytes_as_text(take(size)); }
+
     /// A view of all the bytes that are left.
     std::string_view get_rest() { return detail::bytes_as_text(take(rest_.size())); }
 

@@ -123,6 +123,11 @@ public:
         return held_->storage_of(path);
     }
 
+    /// Two that are not copies of each other may still have the same files.
+    [[nodiscard]] bool is_copy_of(const any_file_system& other) const noexcept {
+        return held_ == other.held_;
+    }
+
 private:
     struct interface {
         virtual ~interface() = default;

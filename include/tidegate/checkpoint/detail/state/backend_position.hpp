@@ -37,10 +37,14 @@ public:
     }
 
     void check(const state_access& access) const {
-        const std::size_t size =
-            access.key.size() + (access.writes && access.value ? access.value->size() : 0);
-        if (!groups_.contains(access.group) || size > max_state_entry) [[unlikely]] {
-            refuse(access.group, size);
+        check(access.group,
+              access.key.size() + (access.writes && access.value ? access.value->size() : 0));
+    }
+
+    /// For a key and a value that have `size` bytes together.
+    void check(key_group group, std::size_t size) const {
+        if (!groups_.contains(group) || size > max_state_entry) [[unlikely]] {
+            refuse(group, size);
         }
     }
 

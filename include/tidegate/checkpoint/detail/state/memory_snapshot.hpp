@@ -1,125 +1,133 @@
-// The file in which the memory back end saves its key groups. docs/formats.md gives the layout.
+// What a checkpoint says of a state log: its files, the oldest first, and which segments of each
+// are in use. docs/formats.md gives the layout.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
+#include <tuple>
 #include <utility>
-#include <variant>
 #include <vector>
 
-#include <tidegate/checkpoint/detail/state/group_table.hpp>
+#include <tidegate/checkpoint/detail/state/log_file.hpp>
 #include <tidegate/checkpoint/detail/state/snapshot_part.hpp>
 #include <tidegate/core/detail/deferred.hpp>
 #include <tidegate/core/detail/on_use.hpp>
-#include <tidegate/files/path.hpp>
 
 namespace tidegate::detail {
 
-inline constexpr file_format memory_state_format{"TGKEYMEM", 1, "a snapshot of state in memory"};
-inline constexpr std::uint32_t entries_frame = 1;
+inline constexpr const char* memory_kind = "memory";
 
-/// A `file_writer` that gathers small writes, and makes a file only of what is too large to inline.
 template <class Use = on_use>
-struct spilling_writer {
-    void write(std::span<const const_bytes> pieces) {
-        for (const const_bytes piece : pieces) held.insert(held.end(), piece.begin(), piece.end());
-        if (held.size() >= std::max<std::uint64_t>(inline_below, 1U << 18U)) spill();
-    }
+using log_layers = std::vector<log_layer<Use>>;
 
-    void commit() {
-        if (!file && held.size() < inline_below) {
-            handle = inline_bytes{std::move(held)};
-            return;
-        }
-        spill();
-        file->commit();
-        handle = std::move(written);
-    }
+template <class Use = on_use>
+struct layer_label {
+    key_group first = 0;
+    key_group end = 0;
+    std::uint64_t index_offset = 0;
+    std::uint64_t digest = 0;
+    /// How many segments to skip, how many to use, how many to skip, and so on.
+    deferred<std::vector<std::uint32_t>, Use> runs{};
 
-    void spill() {
-        if (!file) file = where.files.create(written.path, {.sync = true, .stop = where.stop});
-        const const_bytes piece = held;
-        file->write({&piece, 1});
-        written.size += held.size();
-        held.clear();
+    static auto fields(auto& self) {
+        return std::tie(self.first, self.end, self.index_offset, self.digest, self.runs);
     }
-
-    const snapshot_location& where;
-    std::uint64_t inline_below;
-    deferred<state_handle, Use>& handle;
-    whole_file written;
-    deferred<std::vector<std::byte>, Use> held{};
-    deferred<std::optional<any_file_writer>, Use> file{};
 };
 
-/// Releases each block as soon as it is written, so that a later change to it needs no copy.
-template <class Use = on_use>
-saved_state write_memory_snapshot(deferred<snapshot_part, Use> part,
-                                  deferred<std::deque<frozen_block>, Use> blocks,
-                                  const snapshot_location& where, std::uint64_t inline_below) {
-    const std::string path = join_path(where.directory, snapshot_file_stem(part.id, part.groups));
-    frame_writer file(any_file_writer(spilling_writer<Use>{
-                          where, inline_below, part.handles.emplace_back(), {path}}),
-                      memory_state_format);
-    deferred<std::uint64_t, Use> digest = 0;
-    byte_writer entries;
-    const auto end_frame_here = [&] {
-        digest = add_to_digest(digest, entries.bytes());
-        file.write(entries_frame, entries.bytes());
-        entries.clear();
-    };
-    for (key_group group = part.groups.first; !blocks.empty(); ++group, blocks.pop_front()) {
-        blocks.front()->for_each([&](std::string_view key, std::string_view value) {
-            if (entries.bytes().empty()) entries.put_number(group);
-            entries.put_string(key);
-            entries.put_string(value);
-            if (entries.bytes().size() >= 1U << 18U) end_frame_here();
-        });
-        if (!entries.bytes().empty()) end_frame_here();
+/// `spares` are files that a restore does not need, and that the store must keep all the same.
+template <class Use>
+saved_state describe_layers(checkpoint_id id, const key_group_range& groups,
+                            const log_layers<Use>& layers,
+                            const deferred<std::vector<state_handle>, Use>& spares) {
+    deferred<snapshot_part, Use> part{memory_kind, id, groups, {}, {}, 2};
+    std::vector<layer_label<Use>> labels;
+    labels.reserve(layers.size());
+    for (const log_layer<Use>& layer : layers) {
+        labels.push_back({layer.span.first, layer.span.end, layer.index_offset, layer.digest});
+        auto& runs = labels.back().runs;
+        std::uint32_t next = 0;
+        for (const log_segment& each : layer.segments) {
+            if (runs.empty() || each.number != next)
+                runs.insert(runs.end(), {each.number - next, 0});
+            ++runs.back();
+            next = each.number + 1;
+        }
+        part.handles.push_back(layer.handle);
     }
-    file.commit();
-    part.details = encode(digest);
+    part.handles.insert(part.handles.end(), spares.begin(), spares.end());
+    part.details = encode(labels);
     return std::move(part).save();
 }
 
-template <class = on_use>
-frame_reader open_memory_snapshot(const snapshot_part& part, const snapshot_location& where) {
-    if (part.handles.size() == 1) {
-        if (const auto* file = std::get_if<whole_file>(part.handles.data())) {
-            return {where.files.open(file->path, where.stop), file->path, memory_state_format};
-        }
-        if (const auto* held = std::get_if<inline_bytes>(part.handles.data())) {
-            return {any_file_reader(bytes_reader{held->bytes}), part.name(), memory_state_format};
-        }
-    }
-    raise(errc::damaged, part.name() + " is damaged: it should have one whole file");
-}
+/// Finds the layers that a part has for some key groups, by reading the files' indexes.
+template <class Use = on_use>
+class layer_finder {
+public:
+    layer_finder(const snapshot_part& part, const snapshot_location& where,
+                 const key_group_range& groups) noexcept
+        : part_(part), where_(where), groups_(groups) {}
 
-/// Adds the entries that belong to `groups` to their `tables`.
-template <class Use>
-void read_memory_snapshot(const snapshot_part& part, const snapshot_location& where,
-                          const key_group_range& groups, std::vector<group_table<Use>>& tables) {
-    frame_reader file = open_memory_snapshot(part, where);
-    std::uint64_t digest = 0;
-    while (const auto frame = file.next()) {
-        if (frame->kind != entries_frame) file.fail(frame->offset, "the frame is of no known kind");
-        digest = add_to_digest(digest, frame->payload);
-        byte_reader entries = file.fields_of(*frame);
-        const auto group = static_cast<key_group>(entries.get_number(groups.total - 1));
-        if (!part.groups.contains(group)) entries.fail("it has another subtask's key group");
-        while (groups.contains(group) && !entries.at_end()) {
-            const std::string_view key = entries.get_string();
-            tables[group - groups.first].put(key, entries.get_string());
+    void add_to(log_layers<Use>& layers) const {
+        if (part_.version == 1) return add_version_1(layers);
+        const auto labels = part_.template read_details<std::vector<layer_label<Use>>>();
+        if (labels.size() > part_.handles.size()) fail("it lacks a file");
+        for (std::size_t i = 0; i < labels.size(); ++i) {
+            const layer_label<Use>& label = labels[i];
+            const key_group_range span{label.first, label.end, groups_.total};
+            if (span.first < part_.groups.first || span.end > part_.groups.end ||
+                span.first >= span.end || label.index_offset < frame_header_size) {
+                fail("it describes a file that cannot be");
+            }
+            if (!span.overlaps(groups_)) continue;
+            log_layer<Use> layer{part_.handles[i], own(span), label.index_offset, label.digest};
+            auto file = open_layer(layer, where_.files, where_.stop, part_.name());
+            const auto all = read_index(file, layer, groups_.total, part_.name());
+            use_runs(layer, all, label.runs);
+            if (!layer.segments.empty()) layers.push_back(std::move(layer));
         }
     }
-    if (digest != part.read_details<deferred<std::uint64_t, Use>>())
-        file.fail(0, "it is not " + part.name());
-}
+
+private:
+    [[noreturn]] void fail(const char* cause) const {
+        raise(errc::damaged, part_.name() + " is damaged: " + cause);
+    }
+
+    [[nodiscard]] key_group_range own(const key_group_range& span) const noexcept {
+        return {std::max(span.first, groups_.first), std::min(span.end, groups_.end), span.total};
+    }
+
+    void use_runs(log_layer<Use>& layer, std::span<const log_segment> rest,
+                  std::span<const std::uint32_t> runs) const {
+        for (const log_segment& each : rest) {
+            if (layer.span.contains(each.group)) layer.span_bytes += each.size;
+        }
+        for (std::size_t i = 0; i < runs.size(); rest = rest.subspan(runs[i++])) {
+            if (runs[i] > rest.size()) fail("it uses more of a file than there is");
+            if (i % 2 == 1) use(layer, rest.first(runs[i]));
+        }
+    }
+
+    static void use(log_layer<Use>& layer, std::span<const log_segment> segments) {
+        for (const log_segment& each : segments) {
+            if (layer.span.contains(each.group)) layer.segments.push_back(each);
+        }
+    }
+
+    void add_version_1(log_layers<Use>& layers) const {
+        if (part_.handles.size() != 1) fail("it should have one whole file");
+        log_layer<Use> layer{part_.handles[0], own(part_.groups), 0,
+                             part_.template read_details<deferred<std::uint64_t, Use>>()};
+        auto file = open_layer(layer, where_.files, where_.stop, part_.name());
+        use(layer, find_segments(file, layer, part_));
+        if (!layer.segments.empty()) layers.push_back(std::move(layer));
+    }
+
+    const deferred<snapshot_part, Use>& part_;
+    const snapshot_location& where_;
+    key_group_range groups_;
+};
 
 }  // namespace tidegate::detail

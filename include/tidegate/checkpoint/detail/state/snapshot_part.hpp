@@ -20,7 +20,7 @@
 
 namespace tidegate::detail {
 
-inline constexpr file_format state_description_format{"TGKEYDSC", 1,
+inline constexpr file_format state_description_format{"TGKEYDSC", 2,
                                                       "the description of keyed state"};
 
 /// What one subtask saved. All but the handles is in its `saved_state`'s description.
@@ -30,6 +30,8 @@ struct snapshot_part {
     key_group_range groups;
     std::string details;  // the back end's own
     std::vector<state_handle> handles{};
+    /// Of the description. A back end raises it when earlier releases cannot read its `details`.
+    std::uint16_t version = 1;
 
     static auto fields(auto& self) {
         return std::tie(self.kind, self.id, self.groups, self.details);
@@ -48,7 +50,8 @@ struct snapshot_part {
     template <class Use = on_use>
     [[nodiscard]] saved_state save() && {
         const deferred<snapshot_part, Use>& self = *this;
-        const auto framed = frame(state_description_format, text_as_bytes(encode(self)));
+        const file_format format{state_description_format.magic, version, {}};
+        const auto framed = frame(format, text_as_bytes(encode(self)));
         return {"keyed state", std::string(bytes_as_text(framed)), std::move(handles)};
     }
 };
@@ -73,6 +76,7 @@ snapshot_part read_part(saved_state saved, std::string_view kind, checkpoint_id 
     }
     if (part.id != id) raise(errc::invalid_argument, part.name() + " is not of " + checkpoint);
     part.handles = std::move(saved.handles);
+    part.version = version_in(text_as_bytes(saved.description));
     return part;
 }
 

@@ -71,6 +71,12 @@ public:
     [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
     [[nodiscard]] const std::string& name() const noexcept { return name_; }
 
+    /// From now on a read takes `bytes` or more, but none past `end` that it does not need.
+    void read_ahead(std::uint64_t bytes, std::uint64_t end) noexcept {
+        read_ahead_ = bytes;
+        read_ahead_end_ = std::min(end, size_);
+    }
+
     frame_view at(std::uint64_t offset) {
         const auto size_and_kind =
             load_little_endian<std::uint64_t>(load(offset, frame_header_size).data());
@@ -144,7 +150,8 @@ private:
                              " bytes should be there, and it ends at " + std::to_string(size_));
         }
         if (offset < window_start_ || offset + count > window_start_ + window_size_) {
-            const std::size_t wanted = std::min(std::max(count, read_ahead_), size_ - offset);
+            const std::uint64_t ahead = read_ahead_end_ - std::min(offset, read_ahead_end_);
+            const std::size_t wanted = std::max(count, std::min(read_ahead_, ahead));
             start_window(offset, wanted);
             window_size_ += file_.read(offset + window_size_,
                                        std::span(window_).first(wanted).subspan(window_size_));
@@ -171,6 +178,7 @@ private:
     any_checksum checksum_;
     std::uint64_t read_ahead_;
     std::uint64_t size_ = file_.size();
+    std::uint64_t read_ahead_end_ = size_;
     std::uint16_t version_ = 0;
     std::uint64_t next_ = frame_header_size;
     std::vector<std::byte> window_;
