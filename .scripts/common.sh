@@ -110,7 +110,8 @@ test_packages=("${example_packages[@]}" catch2 clang-16 git libcpp-httplib-dev l
 # shellcheck disable=SC2034  # likewise
 sanitizer_packages=(libclang-rt-16-dev llvm-16)
 # shellcheck disable=SC2034  # likewise
-bench_packages=(libbenchmark-dev libboost-dev libconcurrentqueue-dev libhiredis-dev libxxhash-dev)
+bench_packages=(libbenchmark-dev libboost-dev libconcurrentqueue-dev libhiredis-dev librocksdb-dev
+    libxxhash-dev)
 
 # from_conda PREFIX FILE ARGUMENT...: makes the environment PREFIX, unless it has FILE already.
 from_conda() {

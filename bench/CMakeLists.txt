@@ -21,6 +21,9 @@ target_link_libraries(tidegate_allocations PRIVATE bench_workloads)
 add_executable(copy_file_peer files/copy_file_peer.cpp)
 target_link_libraries(copy_file_peer PRIVATE tidegate_dev)
 
+add_executable(state_job state/state_job.cpp)
+target_link_libraries(state_job PRIVATE bench_support tidegate::redis tidegate::rocksdb)
+
 add_executable(nexmark_floor nexmark/floor.cpp)
 target_include_directories(nexmark_floor PRIVATE .)
 target_compile_features(nexmark_floor PRIVATE cxx_std_20)

@@ -19,6 +19,8 @@ OUTPUT = Path(__file__).resolve().parents[1] / "docs/speed-ups.svg"
 
 # These compare tidegate with itself.
 LEFT_OUT = {"P1", "X1", "X2", "X2/20ms"}
+# The chart's flows, and their mean, have their state in memory.
+LEFT_OUT |= {"N/sum/rocksdb", "N/q5/rocksdb", "N/q11/rocksdb", "X5"}
 # The floor is a bound, and not a choice: it has no checkpoints.
 PEERS_LEFT_OUT = {"floor"}
 

@@ -14,6 +14,15 @@ class Query(NamedTuple):
     name: str
     target: float  # the speed-up over Flink
     most_mib: int = 100  # the target for tidegate's peak memory
+    state: str = "memory"  # or "rocksdb", on both sides
+    events: int = 50_000_000
+
+
+class StateJob(NamedTuple):
+    kind: str  # "windows", "pause", "hot" or "cached"
+    backend: str
+    size: int  # keys for the first two kinds, and records for the others
+    also_unbroken: bool = False
 
 
 class Workload(NamedTuple):
@@ -24,7 +33,9 @@ class Workload(NamedTuple):
     compiles: str = ""  # a folder of with_SUBJECT.cpp, whose compilation is what is timed
     copies: Copy | None = None
     query: Query | None = None
+    state: StateJob | None = None
     rounds: int = 7  # fewer where a round takes seconds
+    only_named: bool = False  # it takes minutes, so only its whole ID selects it
 
 
 def channel_state_in_flink(size: int) -> tuple[str, ...]:
@@ -37,6 +48,16 @@ def copying(name: str, peer: str, target: float, copy: Copy) -> Workload:
 
 def keyed_state_in_flink(thread: str) -> tuple[str, ...]:
     return tuple(f"KeyedBench {thread} {way}" for way in ("direct", "syncpoint"))
+
+
+def on_rocksdb(name: str, query: str, target: float, events: int, most_mib: int) -> Workload:
+    both = Query(query, target, most_mib, "rocksdb", events)
+    return Workload(name, "flink", target, query=both, rounds=1, only_named=True)
+
+
+def on_each(name: str, backends: str, job: StateJob, rounds: int = 1) -> list[Workload]:
+    each = [job._replace(backend=backend) for backend in backends.split()]
+    return [Workload(f"{name}/{one.backend}", "", 0, state=one, rounds=rounds) for one in each]
 
 
 QUERIES = [
@@ -53,6 +74,7 @@ MEAN_TARGET = 10  # for the geometric mean of the queries' speed-ups over Flink
 WORKLOADS = [
     *(Workload(f"N/{each.name}", "flink", each.target, query=each, rounds=1) for each in QUERIES),
     *(Workload(f"N/{each.name}", "floor", 0, query=each, rounds=3) for each in QUERIES),
+    *(on_rocksdb(f"N/{each}/rocksdb", each, 20, 10_000_000, 400) for each in ("sum", "q5", "q11")),
     Workload("N/wait", "blocking", 500, rounds=5),
     Workload("N/warm", "", 0),
     Workload("F1", "folly", 8),
@@ -84,6 +106,16 @@ WORKLOADS = [
     Workload("X1", "no checkpoints", 0.9, rounds=3),
     Workload("X2", "aligned", 10, rounds=5),
     Workload("X2/20ms", "aligned", 0, rounds=3),
+    *on_each("X3", "memory rocksdb redis", StateJob("windows", "", 2_000_000, also_unbroken=True)),
+    *(
+        each._replace(only_named=True)
+        for each in on_each("X3/20M", "rocksdb redis", StateJob("windows", "", 20_000_000))
+    ),
+    *on_each("X4", "memory rocksdb", StateJob("pause", "", 10_000_000)),
+    # Half as many keys as records, of 104 bytes each, are ten times the budget of 32 MiB.
+    on_rocksdb("X5", "uniform", 2, 6_500_000, 400),
+    *on_each("X6", "rocksdb redis", StateJob("hot", "", 30_000_000), rounds=3),
+    *on_each("X7", "memory rocksdb", StateJob("cached", "", 20_000_000), rounds=3),
     copying("S1", "s5cmd", 4, Copy(("small",), "down")),
     copying("S1/cpu", "s5cmd", 5, Copy(("small",), "down", cpu_time=True)),
     copying("S1/stream", "s5cmd", 0, Copy(("small",), "down", "stream")),

@@ -1,7 +1,7 @@
 // N: one query on Flink's MiniCluster, in a JVM that stays warm between runs.
 //
-// The argument is the query. It prints "ready". Then each line of stdin, "EVENTS PARALLELISM", runs
-// one job and prints the line that README.md describes.
+// The arguments are the query, and "memory" or "rocksdb". It prints "ready". Then each line of
+// stdin, "EVENTS PARALLELISM", runs one job and prints the line that README.md describes.
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
@@ -36,7 +36,13 @@ import org.apache.flink.streaming.api.functions.sink.legacy.RichSinkFunction;
 public final class NexmarkBench {
     private static final int SLOTS = 2;
 
-    private NexmarkBench() {}
+    private final String query;
+    private final boolean usesRocksDb;
+
+    private NexmarkBench(String query, boolean usesRocksDb) {
+        this.query = query;
+        this.usesRocksDb = usesRocksDb;
+    }
 
     /** Counts and sums rows in checkpointed state, and hands the totals over at the end. */
     private static final class Digest extends RichSinkFunction<long[]>
@@ -130,7 +136,25 @@ public final class NexmarkBench {
         }
     }
 
-    private static Configuration configure(int parallelism) {
+    private void keepStateInRocksDb(Map<String, String> c) {
+        c.put("state.backend.type", "rocksdb");
+        c.put("execution.checkpointing.incremental", "true");
+        c.put("state.backend.rocksdb.timer-service.factory", "HEAP");
+        c.put("state.backend.rocksdb.use-bloom-filter", "true");
+        if (!query.equals(UniformKeys.QUERY)) {
+            c.put("taskmanager.memory.managed.size", "1 gb");
+            return;
+        }
+        // Not managed memory, of which a job at parallelism 1 would get only one slot's share.
+        c.put("state.backend.rocksdb.memory.managed", "false");
+        c.put("state.backend.rocksdb.memory.fixed-per-tm", UniformKeys.MEMORY);
+        c.put("state.backend.rocksdb.memory.partitioned-index-filters", "true");
+        c.put("state.backend.rocksdb.compression.per.level", "NO_COMPRESSION");
+        c.put("state.backend.rocksdb.writebuffer.size", "2 mb");
+        c.put("state.backend.rocksdb.compaction.level.max-size-level-base", UniformKeys.MEMORY);
+    }
+
+    private Configuration configure(int parallelism) {
         Path scratch = Path.of(System.getProperty("java.io.tmpdir"));
         Map<String, String> c = new HashMap<>();
         for (String key :
@@ -154,6 +178,9 @@ public final class NexmarkBench {
         c.put("execution.checkpointing.dir", scratch.resolve("checkpoints").toUri().toString());
         c.put("restart-strategy.type", "none");
         c.put("state.backend.type", "hashmap");
+        if (usesRocksDb) {
+            keepStateInRocksDb(c);
+        }
         return Configuration.fromMap(c);
     }
 
@@ -168,16 +195,16 @@ public final class NexmarkBench {
         return any;
     }
 
-    private static Run run(MiniCluster cluster, String query, long events, int parallelism)
-            throws Exception {
+    private Run run(MiniCluster cluster, long events, int parallelism) throws Exception {
+        boolean uniform = query.equals(UniformKeys.QUERY);
         StreamExecutionEnvironment env = new StreamExecutionEnvironment(configure(parallelism));
         DataStream<NexmarkEvent> in =
                 env.fromSource(
-                        new NexmarkEvents.Events(events, parallelism),
+                        new NexmarkEvents.Events(events, parallelism, uniform),
                         WatermarkStrategy.noWatermarks(),
                         "events",
                         Types.POJO(NexmarkEvent.class));
-        NexmarkQueries.plan(query, in).addSink(new Digest());
+        (uniform ? UniformKeys.plan(in) : NexmarkQueries.plan(query, in)).addSink(new Digest());
 
         Run run = new Run(parallelism);
         Run.current = run;
@@ -200,14 +227,14 @@ public final class NexmarkBench {
         return -1;
     }
 
-    private static void serve(MiniCluster cluster, String query) throws Exception {
+    private void serve(MiniCluster cluster) throws Exception {
         System.out.println("ready");
         BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = requests.readLine()) != null; ) {
             String[] words = line.split(" ");
             long events = Long.parseLong(words[0]);
             System.gc(); // so that no run pays for the garbage of the one before
-            Run run = run(cluster, query, events, Integer.parseInt(words[1]));
+            Run run = run(cluster, events, Integer.parseInt(words[1]));
             System.out.printf(
                     Locale.ROOT,
                     "%s\t%d\t%d\t%016x\t%.3f\t%.3f\t%d\tflink\t%d%n",
@@ -223,16 +250,17 @@ public final class NexmarkBench {
     }
 
     public static void main(String[] args) throws Exception {
+        NexmarkBench bench = new NexmarkBench(args[0], args[1].equals("rocksdb"));
         MiniClusterConfiguration layout =
                 new MiniClusterConfiguration.Builder()
-                        .setConfiguration(configure(SLOTS))
+                        .setConfiguration(bench.configure(SLOTS))
                         .setCommonBindAddress("127.0.0.1")
                         .setNumTaskManagers(1)
                         .setNumSlotsPerTaskManager(SLOTS)
                         .build();
         try (MiniCluster cluster = new MiniCluster(layout)) {
             cluster.start();
-            serve(cluster, args[0]);
+            bench.serve(cluster);
         }
     }
 }

@@ -99,7 +99,7 @@ final class NexmarkEvents {
     }
 
     /** Source s of n makes blocks s, s + n, ... Its split holds the next event's number. */
-    record Events(long count, int sources)
+    record Events(long count, int sources, boolean uniformKeys)
             implements Source<NexmarkEvent, NumberSequenceSplit, Collection<NumberSequenceSplit>> {
         @Override
         public Boundedness getBoundedness() {
@@ -174,7 +174,11 @@ final class NexmarkEvents {
                 return InputStatus.END_OF_INPUT;
             }
             for (long i = next, end = Math.min(next + BLOCK, events.count); i < end; i++) {
-                Generator.fill(event, i);
+                if (events.uniformKeys) {
+                    event.auction = UniformKeys.keyOf(i, events.count / 2);
+                } else {
+                    Generator.fill(event, i);
+                }
                 newest = Math.max(newest, event.time);
                 out.collect(event, event.time);
             }

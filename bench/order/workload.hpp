@@ -20,13 +20,18 @@ inline constexpr int batch_size = 1'000;
 inline constexpr int max_in_flight = 6'000;
 }  // namespace e2
 
-/// Output number `i` of the generator splitmix64, seeded with 0.
-constexpr std::uint64_t splitmix64(std::uint64_t i) {
-    std::uint64_t z = (i + 1) * 0x9E3779B97F4A7C15;
+inline constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+
+/// The output of the generator splitmix64 when its state is `z`.
+constexpr std::uint64_t mix_next(std::uint64_t z) {
+    z += golden_ratio;
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
     z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
     return z ^ (z >> 31);
 }
+
+/// Output number `i` of that generator, seeded with 0.
+constexpr std::uint64_t splitmix64(std::uint64_t i) { return mix_next(i * golden_ratio); }
 
 /// The key of each of `records` records, spread evenly over 0 to `key_count` - 1.
 inline std::vector<std::uint32_t> uniform_keys(std::size_t records, std::uint32_t key_count) {

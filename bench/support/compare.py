@@ -12,12 +12,13 @@ import copies
 import headers
 import nexmark
 import scale
+import state
 import subjects
 from workloads import COMPILING_A_FLOW, INCLUDING, MEAN_TARGET, QUERIES, WORKLOADS, Workload
 
 OWN_TABLES = {INCLUDING: headers.print_headers, COMPILING_A_FLOW: headers.print_flow}
 EVERYTHING = [*WORKLOADS, *OWN_TABLES]
-ROW = "{:<9} {:<14} {:>12} {:>15} {:>9} {:>7} {:>15}  {}"
+ROW = "{:<13} {:<14} {:>12} {:>15} {:>9} {:>7} {:>15}  {}"
 HEADINGS = ("workload", "peer", "tidegate", "peer's time", "speed-up", "target", "memory")
 
 
@@ -56,7 +57,7 @@ def in_turns(samplers: list[subjects.Sampler], rounds: int) -> Comparison:
 
 def compare_query(workload: Workload, rounds: int, arguments: argparse.Namespace) -> Comparison:
     assert workload.query
-    race = nexmark.Race(workload.query.name, arguments.events)
+    race = nexmark.Race(workload.query, arguments.events or workload.query.events)
     remarks = []
     if workload.peer == "floor":
         result = in_turns([race.tidegate(), race.floor()], rounds)
@@ -118,7 +119,11 @@ def mean_row(speed_ups: list[float]) -> str:
 
 def selected_by(name: str) -> list[Workload]:
     """F4 selects F4/1 and F4/1000; F4/1 selects itself alone."""
-    found = [workload for workload in EVERYTHING if f"{workload.id}/".startswith(f"{name}/")]
+    found = [
+        workload
+        for workload in EVERYTHING
+        if workload.id == name or (workload.id.startswith(f"{name}/") and not workload.only_named)
+    ]
     if not found:
         known = " ".join(dict.fromkeys(workload.id for workload in EVERYTHING))
         raise argparse.ArgumentTypeError(f"no workload is called '{name}'; there are {known}")
@@ -137,19 +142,18 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--events",
         type=int,
-        default=nexmark.EVENTS,
-        help=f"for each query of N (default {nexmark.EVENTS:,}); fewer are for a quick try",
+        help="for a quick try: the events of each query of N, and the keys or records of X3 to X7",
     )
     parser.add_argument(
         "--both-parallelisms",
         action="store_true",
         help="run Flink's queries in full at the parallelism that lost its trial too",
     )
-    parser.add_argument("ids", metavar="ID", nargs="*", type=selected_by, help="default: all")
+    parser.add_argument("ids", metavar="ID", nargs="*", type=selected_by, help="default: all but those that take minutes")
     arguments = parser.parse_intermixed_args()
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if arguments.events < 1:
+    if arguments.events is not None and arguments.events < 1:
         parser.error("--events must be at least 1")
     if arguments.scale and (arguments.tsv or arguments.ids):
         parser.error("--scale compares with no peer, so it takes neither --tsv nor an ID")
@@ -166,17 +170,19 @@ def run_again_with(server: str) -> None:
 
 def subjects_of(workload: Workload) -> list[str]:
     """What must be installed and built for it."""
-    ours = ["nexmark"] if workload.query else ["tidegate"]
+    if workload.state:
+        return ["exactly_once" if workload.state.kind == "windows" else "state_job"]
+    ours = ["tidegate"]
+    if workload.query:
+        ours = ["state_job" if workload.query.name == "uniform" else "nexmark"]
     peer = [workload.peer] if workload.peer in ("folly", "flink", "floor") else []
     return [*ours, *peer, *(["copy_files"] if workload.copies else [])]
 
 
-def print_comparisons(
-    workloads: list[Workload], arguments: argparse.Namespace, table: TextIO
-) -> None:
+def prepare_for(workloads: list[Workload]) -> None:
     if any(workload.peer == "s5cmd" for workload in workloads):
         run_again_with("minio")
-    if any(workload.id == "L2" for workload in workloads):
+    if any(workload.id == "L2" or workload.id.endswith("/redis") for workload in workloads):
         run_again_with("redis")
 
     # Everything is built before anything is timed.
@@ -184,6 +190,10 @@ def print_comparisons(
         for subject in subjects_of(workload):
             subjects.prepare(subject)
 
+
+def print_comparisons(
+    workloads: list[Workload], arguments: argparse.Namespace, table: TextIO
+) -> None:
     print(ROW.format(*HEADINGS, "").rstrip(), file=table, flush=True)
     against_flink = []
     for workload in workloads:
@@ -191,7 +201,7 @@ def print_comparisons(
         print(table_row(workload, result), file=table, flush=True)
         if arguments.tsv and workload.peer:
             print(workload.id, workload.peer, f"{result.speed_up:.2f}", sep="\t", flush=True)
-        if workload.query and workload.peer == "flink":
+        if workload.query in QUERIES and workload.peer == "flink":
             against_flink.append(result.speed_up)
     if len(against_flink) > 1:
         print(mean_row(against_flink), file=table, flush=True)
@@ -204,10 +214,14 @@ def main() -> None:
         return
 
     chosen = list(dict.fromkeys(workload for found in arguments.ids for workload in found))
-    workloads = chosen or EVERYTHING
+    workloads = chosen or [workload for workload in EVERYTHING if not workload.only_named]
     table = sys.stderr if arguments.tsv else sys.stdout
-    if compared := [workload for workload in workloads if workload not in OWN_TABLES]:
+    timed = [workload for workload in workloads if workload not in OWN_TABLES]
+    prepare_for(timed)
+    if compared := [workload for workload in timed if not workload.state]:
         print_comparisons(compared, arguments, table)
+    if limited := [workload for workload in timed if workload.state]:
+        state.print_table(limited, arguments.events, arguments.rounds, table)
     for workload, print_table in OWN_TABLES.items():
         if workload in workloads:
             print_table(arguments.rounds or workload.rounds, table)

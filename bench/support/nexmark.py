@@ -3,19 +3,15 @@
 bench/nexmark/README.md has the rules.
 """
 
-import os
-import shlex
-import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import subjects
 from subjects import BenchmarkError, Sampler
+from workloads import Query
 
-EVENTS = 50_000_000
-CORES = 2
 PARALLELISMS = (1, 2)
 JVM_OPTIONS = ["-Xms2g", "-Xmx4g", "-XX:+UseParallelGC", "-Djava.net.preferIPv4Stack=true"]
 # A trial this short says little, and the full run that settles the matter is cheap.
@@ -30,22 +26,12 @@ class Run(NamedTuple):
     peak_mib: int
 
 
-@contextmanager
-def on_two_cores() -> Iterator[None]:
-    """The programs that start meanwhile inherit this."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(allowed)[:CORES])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)
-
-
 class Race:
     """The runs of one query. Any two on the same number of events must have the same result."""
 
-    def __init__(self, query: str, events: int) -> None:
-        self.query = query
+    def __init__(self, query: Query, events: int) -> None:
+        self.query = query.name
+        self.state = query.state
         self.events = events
         self.runs: list[Run] = []
 
@@ -53,8 +39,11 @@ class Race:
         return max(run.peak_mib for run in self.runs if run.subject == subject)
 
     def tidegate(self) -> Sampler:
+        if self.query == "uniform":
+            program = subjects.prepare("state_job")
+            return self._program([program, self.query, self.state, str(self.events), "2"])
         flags = ["--query", self.query, "--events", str(self.events), "--checkpoint-every", "1s"]
-        return self._program([subjects.prepare("nexmark"), *flags])
+        return self._program([subjects.prepare("nexmark"), *flags, "--state", self.state])
 
     def floor(self) -> Sampler:
         program = f"{subjects.prepare('floor')}/nexmark_floor"
@@ -64,8 +53,9 @@ class Race:
         """A sampler for each parallelism that may be the faster, on a JVM that is warm."""
         scratch = jvms.enter_context(tempfile.TemporaryDirectory())
         options = [*JVM_OPTIONS, f"-Djava.io.tmpdir={scratch}"]
-        with on_two_cores():
-            ask = jvms.enter_context(subjects.jvm(f"NexmarkBench {self.query}", options))
+        with subjects.on_two_cores():
+            program = f"NexmarkBench {self.query} {self.state}"
+            ask = jvms.enter_context(subjects.jvm(program, options))
 
         def run(events: int, parallelism: int) -> Run:
             return self._record(ask(f"{events} {parallelism}"), events)
@@ -81,14 +71,7 @@ class Race:
         }
 
     def _program(self, command: list[str]) -> Sampler:
-        def run() -> Run:
-            with on_two_cores():
-                done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
-            if done.returncode != 0:
-                raise BenchmarkError(f"this failed: {shlex.join(command)}")
-            return self._record(done.stdout, self.events)
-
-        return self._sampler(run)
+        return self._sampler(lambda: self._record(subjects.output_of(command), self.events))
 
     def _sampler(self, run: Callable[[], Run]) -> Sampler:
         return lambda: max(run().seconds, 0.001) * 1e9  # the programs print whole milliseconds

@@ -14,6 +14,7 @@ from typing import Any
 
 Sampler = Callable[[], float]
 
+CORES = 2
 SAMPLE_SECONDS = 0.1  # short, so that neighbouring samples see the machine in the same state
 JVM_OPTIONS = ["-Xms2g", "-Xmx2g", "-XX:+AlwaysPreTouch", "-XX:+UseParallelGC"]
 
@@ -41,6 +42,25 @@ def prepare(subject: str) -> str:
     if done.returncode != 0:
         raise BenchmarkError(f"could not prepare {subject}")
     return done.stdout.strip()
+
+
+@contextmanager
+def on_two_cores() -> Iterator[None]:
+    """The programs that start meanwhile inherit this."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:CORES])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def output_of(command: list[str]) -> str:
+    with on_two_cores():
+        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode != 0:
+        raise BenchmarkError(f"this failed: {shlex.join(command)}")
+    return done.stdout
 
 
 def run_benchmark(program: Path, name: str, seconds: float = SAMPLE_SECONDS) -> dict[str, Any]:
