@@ -1,6 +1,8 @@
 // A state back end whose batches take longer, as a distant store's would.
 #pragma once
 
+#include <cstddef>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -47,6 +49,13 @@ struct slow_backend {
         inner.completed(id, oldest_kept);
     }
     void aborted(tidegate::checkpoint_id id) const { inner.aborted(id); }
+
+    [[nodiscard]] tidegate::future<tidegate::state_page> scan(std::string cursor) const {
+        return inner.scan(std::move(cursor));
+    }
+
+    void limit_memory(std::size_t bytes) const { inner.try_limit_memory(bytes); }
+    [[nodiscard]] std::size_t most_in_a_job() const { return inner.most_in_a_job(); }
 
     tidegate::any_state_backend inner;
     Timers timers;

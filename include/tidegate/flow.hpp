@@ -8,3 +8,5 @@
 #include <tidegate/flow/memory_sink.hpp>
 #include <tidegate/flow/range_source.hpp>
 #include <tidegate/flow/rolling_files.hpp>
+#include <tidegate/flow/state_list.hpp>
+#include <tidegate/flow/state_map.hpp>

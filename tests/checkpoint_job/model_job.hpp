@@ -227,6 +227,7 @@ public:
           on_check_(std::move(on_check)) {}
 
     using memory_backend::aborted;
+    using memory_backend::scan;
     using memory_backend::snapshot;
 
     tidegate::future<void> check(tidegate::checkpoint_id /*id*/,

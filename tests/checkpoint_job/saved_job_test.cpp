@@ -87,7 +87,7 @@ TEST_CASE("a job's checkpoint of version 2 is written the same today", "[golden]
         });
     };
     CHECK((has(detail::part_kind::subtask, true) && has(detail::part_kind::collector, false)));
-    CHECK((!saved.timers.empty() && !saved.record.watermarks.empty()));
+    CHECK((!saved.record.state.runs.empty() && !saved.record.watermarks.empty()));
 }
 
 TEST_CASE("a checkpoint with no subtask, or with a record that was never read, is damaged",

@@ -15,60 +15,6 @@
 #include "support/catch.hpp"
 #include "support/failures.hpp"
 
-namespace {
-
-/// Counts the reads that it is asked for, as a server would.
-class counting_backend : tidegate::memory_backend {
-public:
-    counting_backend(const tidegate::any_executor& io, std::size_t& reads)
-        : memory_backend(io), reads_(&reads) {}
-
-    using memory_backend::aborted;
-    using memory_backend::completed;
-    using memory_backend::restore;
-    using memory_backend::snapshot;
-
-    tidegate::future<tidegate::state_batch> apply(tidegate::state_batch accesses) {
-        for (const tidegate::state_access& each : accesses) *reads_ += each.writes ? 0 : 1;
-        return memory_backend::apply(std::move(accesses));
-    }
-
-private:
-    std::size_t* reads_;
-};
-
-struct cached_job {
-    template <class State>
-    cached_job(const State& /*type*/, auto on_record) {
-        flow.read("keys", keys)
-            .key_by([](int key) { return key; })
-            .template process<State, void>("stage", on_record, [](auto&, tidegate::event_time) {});
-        const auto here = site.loop.get_executor();
-        site.outcome = flow.run({here, here, here, site.files, "job",
-                                 [=, this] { return counting_backend(here, reads); }},
-                                {.subtasks = 1, .memory_budget = 20'000});
-    }
-
-    /// Returns the reads that the keys have caused.
-    std::size_t give(int first, int end) {
-        for (int key = first; key < end; ++key) keys.push(key);
-        site.pass(std::chrono::seconds(2));
-        return std::exchange(reads, 0);
-    }
-
-    ~cached_job() {
-        flow.close();
-        site.finish();
-    }
-
-    std::size_t reads = 0;
-    test::live_source<int> keys;
-    test::one_thread site;
-    tidegate::dataflow flow;
-};
-
-}  // namespace
-
 TEST_CASE("a barrier gets between timers that wait, though later records have begun", "[flow]") {
     const int other_key = GENERATE(0, 1);
     const auto barriers =
@@ -130,22 +76,6 @@ TEST_CASE("a checkpoint holds each timer once, in whatever order the timers were
         return std::ranges::max(site.files.list("job"), {}, &tidegate::file_info::size).size;
     };
     CHECK(size_of_checkpoint(-1) == size_of_checkpoint(1));
-}
-
-TEST_CASE("keys that only have timers do not crowd the cache", "[flow]") {
-    cached_job job(0, [](auto& at, int) {
-        ++at.state();
-        at.set_timer(1);
-    });
-    job.give(0, 1000);
-    CHECK(job.give(1000, 1010) == 10);
-    CHECK(job.give(1000, 1010) == 0);
-}
-
-TEST_CASE("states that grow leave the cache, even if no key is new", "[flow]") {
-    cached_job job(std::string(), [](auto& at, int) { at.state().append(4000, 'x'); });
-    CHECK(job.give(0, 10) == 0);
-    CHECK(job.give(0, 10) >= 7);
 }
 
 TEST_CASE("a job whose workers close frees its functions, with calls still queued", "[flow]") {

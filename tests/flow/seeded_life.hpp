@@ -30,7 +30,10 @@ public:
     using memory_backend::aborted;
     using memory_backend::completed;
     using memory_backend::restore;
+    using memory_backend::scan;
     using memory_backend::snapshot;
+
+    static std::size_t most_in_a_job() { return 3; }
 
     tidegate::future<tidegate::state_batch> apply(tidegate::state_batch accesses) {
         return memory_backend::apply(std::move(accesses))
@@ -151,7 +154,7 @@ private:
                 .max_pending_output = random_.pick<std::size_t>({30, 300, 100'000, 100'000}),
                 .key_groups = 6,
                 .checkpoint_pause = milliseconds(random_.pick({0, 20})),
-                .memory_budget = random_.pick<std::size_t>({0, 3000, 1'000'000}),
+                .memory_budget = random_.pick<std::size_t>({0, 3000, 20'000, 1'000'000}),
                 .check_codecs = random_.chance(0.5)};
     }
 

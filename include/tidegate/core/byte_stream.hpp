@@ -23,6 +23,8 @@
 namespace tidegate {
 namespace detail {
 
+class item_keeper;
+
 /// `name` is the file, or whatever else tells the user where the bytes came from.
 [[noreturn, gnu::cold]] inline void raise_damaged(std::string_view name, std::uint64_t offset,
                                                   std::string_view cause) {
@@ -72,6 +74,10 @@ public:
 
     /// Keeps the memory.
     void clear() noexcept { bytes_.clear(); }
+
+    /// @cond
+    detail::item_keeper* keeper = nullptr;  // set by a job, for its lists and maps
+    /// @endcond
 
 private:
     void put_fixed(std::unsigned_integral auto value) {
@@ -146,6 +152,10 @@ public:
     [[noreturn]] void fail(std::string_view cause) const {
         detail::raise_damaged(name_, end_ - rest_.size(), cause);
     }
+
+    /// @cond
+    detail::item_keeper* keeper = nullptr;  // set by a job, for its lists and maps
+    /// @endcond
 
 private:
     void require(std::uint64_t size) const {

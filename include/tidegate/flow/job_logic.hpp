@@ -22,6 +22,7 @@
 #include <tidegate/flow/detail/typed/key_access.hpp>
 #include <tidegate/flow/detail/typed/survives_codec.hpp>
 #include <tidegate/flow/source.hpp>
+#include <tidegate/flow/state_list.hpp>
 #include <tidegate/future/promise.hpp>
 
 namespace tidegate {
@@ -118,6 +119,10 @@ concept has_job_types = encodable<typename L::key> && encodable<typename L::reco
 
 /// Each subtask has a copy. `on_record(task, record)` and `on_timer(task, time)`, which a logic
 /// that sets no timers may leave out, return nothing or a future, or are coroutines.
+///
+/// A logic may have a member `time_to_live`, a duration or a number, and `time_of(record)`, which
+/// gives an `event_time`. A key's state is then erased when the watermark is that far past the time
+/// of the key's latest record.
 template <class L>
 concept job_logic =
     std::copy_constructible<L> && has_job_types<L> &&

@@ -44,7 +44,8 @@ struct job_environment {
     any_file_system files;
     std::string directory;
 
-    /// Makes the back end of one subtask. The default is a `memory_backend`.
+    /// Makes the back end of one subtask, or of several if it is a `shared_state_backend`. The
+    /// default is a `memory_backend`.
     std::function<any_state_backend()> make_backend{};
     /// For sources that may wait. Give it a thread for each of their splits.
     std::optional<any_executor> reads{};
@@ -112,7 +113,8 @@ struct job_options {
     /// The least time from the end of a checkpoint to the start of the next that is only due by the
     /// clock. The default is as long as that checkpoint took.
     std::optional<duration> checkpoint_pause{};
-    /// About how much state the whole job keeps in memory, if its back end is outside the process.
+    /// About how many bytes the whole job's state and timers take in memory, with the back end's
+    /// own caches. With the default back end, everything is in memory and this has no effect.
     std::size_t memory_budget = std::size_t{256} << 20U;
     /// For tests: passes every record and state through its codec, as a restart would. A member
     /// that a codec leaves out then shows at once.

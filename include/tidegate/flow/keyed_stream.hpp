@@ -15,7 +15,6 @@
 #include <type_traits>
 #include <utility>
 #include <variant>
-#include <vector>
 
 #include <tidegate/flow/detail/typed/function_logic.hpp>
 #include <tidegate/flow/detail/typed/typed_stage.hpp>
@@ -122,8 +121,9 @@ public:
         other.input_.origin().check_is_of(input_.origin().flow());
         using record = std::variant<T, Other>;
         using input = detail::two_inputs<record, Input, OtherInput>;
-        return keyed_stream < Key, record, HasTime && OtherHasTime,
-               input > ({input_, other.input_});
+        if (time_to_live_ != 0 || other.time_to_live_ != 0) refuse_time_to_live();
+        constexpr bool both_have_time = HasTime && OtherHasTime;
+        return keyed_stream<Key, record, both_have_time, input>({input_, other.input_});
     }
 
     /// Gives `combine(left, right)` for each pair with one key whose times are `within` the range.
@@ -145,19 +145,16 @@ public:
     template <class Right, class Combine>
     auto join(const std::string& name, const Right& right, tumbling kind, Combine combine) const {
         using other = typename Right::value_type;
-        using both = std::pair<std::vector<T>, std::vector<other>>;
-        const auto add = [](both& seen, std::variant<T, other> one) {
-            if (one.index() == 0) return seen.first.push_back(std::get<0>(std::move(one)));
-            seen.second.push_back(std::get<1>(std::move(one)));
-        };
-        const auto pair_up = [combine](const windowed<Key, both>& window) mutable {
-            std::vector<joined<other, Combine>> pairs;
-            for (const T& left : window.value.first) {
-                for (const other& each : window.value.second) pairs.push_back(combine(left, each));
-            }
-            return pairs;
-        };
-        return either(right).window(name, kind, both{}, add).flat_map(pair_up);
+        static_assert(
+            std::invocable<Combine&, const T&, const other&>,
+            "tidegate::keyed_stream::join: write combine as [](const Left&, const Right&).");
+        const auto both = either(right);
+        both.check_time();
+        const event_time size = detail::checked_span(kind.size, 1, "the size of window", name);
+        using result = joined<other, Combine>;
+        return both.template add_stage<result>(
+            name, "a join in windows of " + std::to_string(size),
+            detail::window_join_logic<Key, T, other, Combine, result>{size, std::move(combine)});
     }
 
     /// If the next stage's function fails on a record, the job goes on. What that call did to the
@@ -167,7 +164,18 @@ public:
     ///
     /// Each call then costs a copy of the record, and of the key's state and timers.
     auto dead_letters(stream<dead_letter<T>>& letters) const {
-        return keyed_stream<Key, T, HasTime, Input, true>(input_, &letters);
+        return keyed_stream<Key, T, HasTime, Input, true>(input_, &letters, time_to_live_);
+    }
+
+    /// The `process` that follows erases a key's state when the watermark is `time_to_live` past
+    /// the time of the key's latest record. The key's timers stay.
+    keyed_stream expire_after(event_span time_to_live) const {
+        static_assert(HasTime,
+                      "tidegate::keyed_stream::expire_after: state expires by event time. Call "
+                      ".event_time(&Record::time, lateness, tidegate::drop_late) before key_by.");
+        return keyed_stream(
+            input_, letters_,
+            detail::checked_span(time_to_live, 1, "the argument of", "expire_after"));
     }
 
 private:
@@ -178,8 +186,15 @@ private:
     template <class Other, class Combine>
     using joined = std::remove_cvref_t<std::invoke_result_t<Combine&, const T&, const Other&>>;
 
-    explicit keyed_stream(Input input, stream<dead_letter<T>>* letters = nullptr)
-        : input_(std::move(input)), letters_(letters) {}
+    explicit keyed_stream(Input input, stream<dead_letter<T>>* letters = nullptr,
+                          event_time time_to_live = 0)
+        : input_(std::move(input)), letters_(letters), time_to_live_(time_to_live) {}
+
+    [[noreturn]] static void refuse_time_to_live() {
+        detail::raise(errc::invalid_argument,
+                      "expire_after() must come just before process(). Windows, joins and distinct "
+                      "erase their own state");
+    }
 
     static consteval void check_time() {
         static_assert(HasTime,
@@ -244,9 +259,10 @@ private:
 
     template <class... Results, class Logic>
     auto add_stage(const std::string& name, const std::string& kind, Logic logic) const {
+        if (time_to_live_ != 0 && kind != "process") refuse_time_to_live();
         const detail::stream_ports& origin = input_.origin();
-        const std::size_t stage =
-            detail::add_stage<HasDeadLetters>(origin.flow(), name, kind, std::move(logic));
+        const std::size_t stage = detail::add_stage<HasDeadLetters>(
+            origin.flow(), name, kind, std::move(logic), time_to_live_);
         input_.connect(stage, detail::as_it_is{});
         const auto add_letters = [&] {
             if constexpr (HasDeadLetters) add_stream(stage, *letters_, "the dead letters");
@@ -281,6 +297,7 @@ private:
 
     Input input_;
     stream<dead_letter<T>>* letters_;
+    event_time time_to_live_;  // 0 for none
 };
 
 }  // namespace tidegate

@@ -71,8 +71,11 @@ class stage_maker {
 public:
     virtual ~stage_maker() = default;
     [[nodiscard]] virtual stage_code* make_code() const = 0;
-    [[nodiscard]] virtual key_slot* make_slot() const = 0;
+    virtual void make_slot(void* place) const = 0;
     [[nodiscard]] virtual timer_key* make_timer_key(std::string_view encoded) const = 0;
+
+    std::size_t slot_size = 0;
+    std::size_t slot_alignment = 0;
 };
 
 /// A sink's rows wait for their checkpoint as bytes. All calls but `append` may block.
@@ -143,7 +146,7 @@ struct stage_plan {
     std::string key_shape{};
     described_type record_type{};
     described_type state_type{};
-    std::string key_prefix{};  // of its keys in the back end
+    event_time time_to_live = 0;  // 0 for none
     /// Null for plain logic, so that a program with no other does not compile the runner.
     const subtask_maker* waiting = nullptr;
     bool takes_timers = false;
@@ -181,16 +184,13 @@ public:
     stage_plan& add_stage(const std::string& name, const std::string& key,
                           const described_type& record, const described_type& state) {
         claim_name(name);
-        // A keyed_job has had bare keys and these names since before there were flows.
+        // A keyed_job has had these names since before there were flows.
         const std::string of_stage = is_keyed_job ? "" : " of " + name;
         shapes.push_back({"key" + of_stage, key});
         shapes.push_back({"record" + of_stage, record.shape});
         shapes.push_back({"state" + of_stage, state.shape});
-        byte_writer prefix;
-        if (!is_keyed_job) prefix.put_string(name);
-        stages.push_back({.name = name, .key_shape = key, .key_prefix = std::move(prefix).take()});
-        stages.back().record_type = record;
-        stages.back().state_type = state;
+        stages.push_back(
+            {.name = name, .key_shape = key, .record_type = record, .state_type = state});
         return stages.back();
     }
 

@@ -71,6 +71,10 @@ public:
 
     [[gnu::always_inline]] void note_change(key_slot& slot) {
         check_thread();
+        mark_changed(slot);
+    }
+
+    [[gnu::always_inline]] void mark_changed(key_slot& slot) {
         if (slot.changed_at != key_slot::unchanged) return;
         slot.changed_at = static_cast<std::uint32_t>(changed.size());
         changed.push_back(&slot);
@@ -83,7 +87,11 @@ public:
                   "the logic has set a timer, and has no on_timer(at, time). In a flow, give that "
                   "function to process() after the one for records");
         }
+        if (timer.tag == key_timer::expiry) {
+            raise(errc::invalid_argument, "a timer's tag must be below 2^63 - 1");
+        }
         if (!slot.timers.add(timer)) return false;
+        mark_changed(slot);
         return slot.needs_care = true;
     }
 
@@ -101,7 +109,9 @@ public:
     checkpoint_id last_barrier = 0;
     std::optional<subtask_executor> waits_on;
     bool takes_timers = false;
-    bool checks_codecs = false;  // every call needs `finish`
+    /// With either of these, every call needs `finish`.
+    bool checks_codecs = false;
+    event_time time_to_live = 0;
 };
 
 /// Logic that waits works on a key in visits. A visit fires the key's timers up to the stamp

@@ -106,6 +106,8 @@ private:
             return "{}";
         } else if constexpr (has_fields<T>) {
             return members<T>(field_indices<T>{}, notes);
+        } else if constexpr (requires { typename codec<T>::stored_as; }) {
+            return of<typename codec<T>::stored_as>(notes);
         } else if constexpr (stored_map<T>) {
             return shape_form(
                 "map", {of<typename T::key_type>(notes), of<typename T::mapped_type>(notes)});

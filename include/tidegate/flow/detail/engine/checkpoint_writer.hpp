@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -29,15 +28,21 @@ public:
         }
     }
 
+    /// Comes before each barrier.
+    void prepare() {
+        for (shared_backend<>& each : job_->state.backends) each.prepare(where_);
+    }
+
     /// Takes the snapshots of a barrier that has passed every part, and begins to write them.
     void begin(checkpoint_id id, intake_snapshot sources) {
         const job_options& options = control().options;
         manifest_ = {id, options.settings, std::move(sources.positions)};
         manifest_.shapes = control().plan.shapes;
         record = {options.subtasks, std::move(sources.splits), {}, sources.next_number};
+        record.state = job_->state.layout();
         report = {.id = id};
         steps = sources.steps;
-        subtasks_.assign(options.subtasks, {});
+        queued_.assign(options.subtasks, {});
         for (part_snapshot& each : control().take_snapshots()) add(each);
         std::sort(record.watermarks.begin(), record.watermarks.end());
         record.watermarks.erase(std::unique(record.watermarks.begin(), record.watermarks.end()),
@@ -94,18 +99,10 @@ private:
         std::uint64_t rows = 0;
     };
 
-    struct subtask_bytes {
-        std::string timers;
-        std::string queued;
-    };
-
     [[nodiscard]] job_control<>& control() const noexcept { return job_->control; }
 
-    void tell_backends(std::invocable<const any_state_backend&> auto call) const {
-        for (const auto& each : job_->backends) {
-            const std::lock_guard lock(each->mutex);
-            call(each->backend);
-        }
+    void tell_backends(std::invocable<shared_backend<>&> auto call) const {
+        for (shared_backend<>& each : job_->state.backends) call(each);
     }
 
     void add(part_snapshot& part) {
@@ -114,10 +111,10 @@ private:
         record.is_drained = record.is_drained && part.reached_cut;
         record.watermarks.insert(record.watermarks.end(), part.watermarks.begin(),
                                  part.watermarks.end());
-        subtasks_[part.subtask].timers += part.timers;
-        subtasks_[part.subtask].queued += part.queued;
+        record.state.runs.insert(record.state.runs.end(), part.runs.begin(), part.runs.end());
+        queued_[part.subtask] += part.queued;
         report.channel_bytes += part.queued.size();
-        for (future<state_batch>& each : part.writes) writes_.push_back(std::move(each));
+        for (future<void>& each : part.writes) writes_.push_back(std::move(each));
         if (part.sink == no_index) return;
         counted_output_ += part.output.size();
         std::string& bytes = unpublished_[part.sink].bytes;
@@ -138,11 +135,11 @@ private:
                                        .ring_size = 8,
                                        .checksum = control().environment.store.checksum});
         std::vector<channel_state_writer> writers;
-        writers.reserve(subtasks_.size());
-        while (writers.size() < subtasks_.size()) writers.push_back(factory.join());
+        writers.reserve(queued_.size());
+        while (writers.size() < queued_.size()) writers.push_back(factory.join());
         for (channel_state_writer& each : writers) channels_.push_back(each.start(id));
         for (std::size_t index = 0; index < writers.size(); ++index) {
-            std::string& queued = subtasks_[index].queued;
+            std::string& queued = queued_[index];
             if (!queued.empty()) writers[index].add_input(id, {}, buffer(std::move(queued)));
             writers[index].finish_input(id);
             writers[index].finish_output(id);
@@ -154,7 +151,7 @@ private:
         auto states = co_await when_all_settled(std::exchange(states_, {}));
         auto channels = co_await when_all_settled(std::exchange(channels_, {}));
         // A back end that has lost a write can save nothing more, so that ends the job.
-        for (const result<state_batch>& each : written) {
+        for (const result<void>& each : written) {
             if (!each) control().fail(each.failure());
         }
         job_->check_is_running();
@@ -164,12 +161,12 @@ private:
         std::vector<saved_state>& entries = manifest_.states;
         entries.push_back(job_entry(record));
         entries.push_back({"graph", saved_graph<>(control().plan).encoded(), {}});
-        for (std::size_t index = 0; index < subtasks_.size(); ++index) {
+        for (std::size_t index = 0; index < states.size(); ++index) {
             entries.push_back(std::move(states[index]).value());
             entries.back().name = entry_name("state", index);
-            entries.push_back(
-                {entry_name("timers", index), std::move(subtasks_[index].timers), {}});
-            if (channels.empty() || channels[index].value().empty()) continue;
+        }
+        for (std::size_t index = 0; index < channels.size(); ++index) {
+            if (channels[index].value().empty()) continue;
             auto [description, handles] = split_channel_state(channels[index].value());
             entries.push_back(
                 {entry_name("channel", index), std::move(description), std::move(handles)});
@@ -198,8 +195,8 @@ private:
 
     checkpoint_manifest manifest_;
     checkpoint_id oldest_kept_ = 0;
-    std::vector<subtask_bytes> subtasks_;
-    std::vector<future<state_batch>> writes_;
+    std::vector<std::string> queued_;  // for each subtask
+    std::vector<future<void>> writes_;
     std::vector<future<saved_state>> states_;
     std::vector<future<channel_state>> channels_;
 };

@@ -17,6 +17,7 @@
 #include <tidegate/core/unread_failure.hpp>
 #include <tidegate/flow/detail/engine/routing.hpp>
 #include <tidegate/flow/detail/plan.hpp>
+#include <tidegate/flow/detail/saved/state_layout.hpp>
 #include <tidegate/flow/job_options.hpp>
 
 namespace tidegate::detail {
@@ -33,9 +34,9 @@ public:
 struct part_snapshot {
     std::size_t subtask = 0;  // whose entries in the manifest take these bytes
     std::string queued{};
-    std::string timers{};
+    std::vector<stored_run> runs{};
     std::vector<event_time> watermarks{};
-    std::vector<future<state_batch>> writes{};
+    std::vector<future<void>> writes{};
 
     std::size_t sink = no_index;
     std::string output{};

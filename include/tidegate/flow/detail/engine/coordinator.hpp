@@ -141,6 +141,7 @@ private:
         // short only when the next checkpoint is due, and counts as having begun then.
         const bool drains = sources().is_over();
         control().patient_until = drains ? due : time_point::min();
+        writer_->prepare();
         intake_snapshot read = sources().begin_barrier(id);
         job_control<>::wake_all(control().parts);  // timers that have paused must give way
 

@@ -11,11 +11,11 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/checkpoint/memory_backend.hpp>
 #include <tidegate/core/detail/unique_function.hpp>
 #include <tidegate/flow/detail/engine/plan_check.hpp>
 #include <tidegate/flow/detail/engine/running_job.hpp>
 #include <tidegate/flow/detail/saved/loader.hpp>
+#include <tidegate/flow/detail/saved/state_loader.hpp>
 #include <tidegate/future/spawn.hpp>
 #include <tidegate/future/when_all.hpp>
 
@@ -103,7 +103,9 @@ private:
     }
 
     lazy<void> restore(const recovery_point& from) {
-        if (!is_finished()) co_await prepare_backends(from, true);
+        if (is_finished()) co_return;
+        co_await prepare_backends(from, true);
+        if (saved) co_await state_->finish(*saved);
     }
 
     void read_checkpoint(const recovery_point& from) {
@@ -113,15 +115,16 @@ private:
     }
 
     void make_network() {
-        const job_environment& places = control().environment;
-        while (job_->backends.size() < control().options.subtasks) {
-            job_->backends.push_back(std::make_unique<shared_backend>(
-                places.make_backend ? places.make_backend() : memory_backend(job_->storage)));
-        }
-        job_->network = std::make_unique<job_network<>>(control(), job_->backends,
+        job_->state.make_backends(job_->storage);
+        job_->state.arrange(saved ? &saved->record : nullptr);
+        state_ = std::make_shared<state_loader<>>(job_);
+        state_->check();
+        job_->network = std::make_unique<job_network<>>(control(), job_->state,
                                                         saved ? saved->record.next_number : 0);
         for (const auto& stage : job_->network->stages) {
-            for (const auto& each : stage.subtasks) each->table.has_every_key = !saved;
+            for (const auto& each : stage.subtasks) {
+                each->table.has_every_key = !saved || !each->pager;
+            }
         }
     }
 
@@ -169,14 +172,14 @@ private:
         const snapshot_location where = location_for(from);
         const std::vector<saved_state> states = saved ? saved->states : std::vector<saved_state>();
         std::vector<future<void>> calls;
-        for (std::size_t index = 0; index < job_->backends.size(); ++index) {
-            const any_state_backend& backend = job_->backends[index]->backend;
-            const key_group_range groups =
-                key_groups_of(index, job_->backends.size(), control().options.key_groups);
-            if (backend.restore_only_reads() != has_taken_over) {
-                calls.push_back(backend.restore(id, groups, states, where));
+        const auto on_group = [loader = state_](key_group group, group_table<>&& entries) {
+            loader->take_group(group, entries);
+        };
+        for (shared_backend<>& each : job_->state.backends) {
+            if (each.backend.restore_only_reads() != has_taken_over) {
+                calls.push_back(each.restore(id, states, where, on_group));
             } else if (!has_taken_over) {
-                calls.push_back(backend.check(id, groups, states, where));
+                calls.push_back(each.backend.check(id, each.groups, states, where));
             }
         }
         const auto outcomes = co_await when_all_settled(std::move(calls));
@@ -184,6 +187,7 @@ private:
     }
 
     const std::shared_ptr<running_job<>> job_;
+    std::shared_ptr<state_loader<>> state_;
     std::vector<bool> has_resumed_;  // for each split
 };
 

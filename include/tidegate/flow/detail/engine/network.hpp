@@ -20,12 +20,12 @@ namespace tidegate::detail {
 
 template <std::derived_from<subtask<>> Subtask>
 subtask<>* make_subtask(job_control<>& control, intake<>& sources, std::size_t stage,
-                        std::size_t number, shared_backend& backend) {
-    return new Subtask(control, sources, stage, number, backend);
+                        std::size_t number, job_state<>& state) {
+    return new Subtask(control, sources, stage, number, state);
 }
 
 struct subtask_maker {
-    subtask<>* (*make)(job_control<>&, intake<>&, std::size_t, std::size_t, shared_backend&);
+    subtask<>* (*make)(job_control<>&, intake<>&, std::size_t, std::size_t, job_state<>&);
 };
 
 /// Nothing runs until the intake is started.
@@ -37,12 +37,10 @@ public:
         std::unique_ptr<collector<>> results;
     };
 
-    job_network(job_control<>& control,
-                const std::vector<std::unique_ptr<shared_backend>>& backends,
-                std::uint64_t next_number)
+    job_network(job_control<>& control, job_state<>& state, std::uint64_t next_number)
         : sources(control), control_(control), next_number_(next_number) {
         for (std::size_t index = 0; index < control.plan.stages.size(); ++index) {
-            add_stage(index, backends);
+            add_stage(index, state);
         }
         for (std::size_t index = 0; index < control.plan.sinks.size(); ++index) {
             sinks.push_back(std::make_unique<sink_part<>>(control, index));
@@ -62,14 +60,12 @@ public:
 private:
     [[nodiscard]] const flow_plan& plan() const noexcept { return control_.plan; }
 
-    void add_stage(std::size_t index,
-                   const std::vector<std::unique_ptr<shared_backend>>& backends) {
+    void add_stage(std::size_t index, job_state<>& state) {
         const subtask_maker* const waiting = plan().stages[index].waiting;
         const auto make = waiting != nullptr ? waiting->make : &make_subtask<plain_subtask<>>;
         stage& added = stages.emplace_back();
-        for (const auto& backend : backends) {
-            added.subtasks.emplace_back(
-                make(control_, sources, index, added.subtasks.size(), *backend));
+        for (std::size_t number = 0; number < control_.options.subtasks; ++number) {
+            added.subtasks.emplace_back(make(control_, sources, index, number, state));
             parts.push_back(added.subtasks.back().get());
         }
         std::vector<record_kind> kinds;

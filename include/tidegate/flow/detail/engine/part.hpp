@@ -67,8 +67,7 @@ public:
 protected:
     /// Works below `limit`, and sends what comes of it. Returns the number of steps.
     virtual std::size_t work(const stamp& limit) = 0;
-    /// Whether none of the user's calls is running, so that the part can be saved.
-    [[nodiscard]] virtual bool is_at_rest() const { return true; }
+    [[nodiscard]] virtual bool can_save() const { return true; }
     virtual void save(part_snapshot& into) = 0;
     virtual future<void> wait_and_release() { return make_ready_future(); }
 
@@ -116,7 +115,7 @@ private:
             control_.count_steps(steps);
             if (barrier == 0 || !inputs.all_are_marked() || control_.is_stopped()) return;
             const bool reached_cut = !(frontier < control_.cuts[piece]);
-            if ((reached_cut || is_overtaken()) && is_at_rest()) pass(barrier, reached_cut);
+            if ((reached_cut || is_overtaken()) && can_save()) pass(barrier, reached_cut);
         } catch (...) {
             control_.fail(std::current_exception());
         }

@@ -21,11 +21,12 @@ private:
 
     void fire_timers(key_slot& slot, const stamp& at) override {
         call_site site{this, &slot, {at.time, at.cause, slot.tag}};
-        finish(site);
+        fire_due(site);
     }
 
     std::size_t fire_in_a_row(std::size_t most) override {
         const stamp at = next_timer();
+        if (pager && pager->has_timers() && pager->earliest() <= at.time) return 0;
         std::size_t count = 0;
         for (; count < most && pending_barrier() == 0 && !must_halt(); ++count) {
             key_slot* const slot = table.timers.pop_if_simple(index);
@@ -36,12 +37,18 @@ private:
     }
 
     void finish(call_site& site) override {
+        after_call(site);
+        fire_due(site);
+    }
+
+    void fire_due(call_site& site) {
         key_slot& slot = *site.slot;
         site.is_timer = true;
-        for (check_state_codec(slot); has_timer_due(slot, site.at); check_state_codec(slot)) {
-            const key_timer due = slot.timers.pop();
+        while (has_timer_due(slot, site.at)) {
+            const key_timer due = pop_timer(slot);
             site.time = due.time;
-            code->fire(site, due.tag);
+            if (due.tag != key_timer::expiry) code->fire(site, due.tag);
+            after_call(site);
         }
         if (!slot.timers.empty()) bound = std::min(bound, timer_stamp(slot.timers.first().time));
         table.file(slot);

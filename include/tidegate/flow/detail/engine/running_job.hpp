@@ -64,7 +64,7 @@ public:
     job_control<> control;
     any_executor storage;
     std::optional<checkpoint_store> store;
-    std::vector<std::unique_ptr<shared_backend>> backends;
+    job_state<> state{control};
     std::unique_ptr<job_network<>> network;
 
 private:

@@ -8,16 +8,18 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <tidegate/flow/detail/engine/intake.hpp>
+#include <tidegate/flow/detail/engine/job_state.hpp>
 #include <tidegate/flow/detail/engine/part.hpp>
 #include <tidegate/flow/detail/engine/segment.hpp>
 #include <tidegate/flow/detail/engine/value_text.hpp>
-#include <tidegate/flow/detail/state/keyed_table.hpp>
+#include <tidegate/flow/detail/state/table_pager.hpp>
 #include <tidegate/future/settled.hpp>
 
 namespace tidegate::detail {
@@ -26,22 +28,27 @@ template <class = on_use>
 class subtask : public job_part<>, protected stage_core {
 public:
     subtask(job_control<>& control, intake<>& sources, std::size_t stage, std::size_t number,
-            shared_backend& backend)
+            job_state<>& state)
         : job_part(control, {part_kind::subtask, stage, number},
                    {control.plan.stages[stage].input}),
           after(control.plan, {true, stage}, control.owners),
-          table(*this, control.plan.stages[stage], backend, control.options.key_groups,
-                control.options.memory_budget / control.options.subtasks /
-                    control.plan.stages.size()),
+          table(*this, control.plan.stages[stage], state.stages[stage], control.options.key_groups,
+                state.table_budget()),
           code(control.plan.stages[stage].maker->make_code()),
           plan_(control.plan.stages[stage]),
-          sources_(sources) {
+          sources_(sources),
+          state_(state) {
+        if (!state.backend_of(number).is_a_log()) {
+            pager.emplace(table, plan_, state.backend_of(number), state.groups_of(number).first,
+                          state.round_bytes());
+        }
         results = &after.ports;
         streams = plan_.streams;
         stage_core::order = {stamp::timers_of(stage), plan_.input.form};
         halt = &control.halt;
         takes_timers = plan_.takes_timers;
         checks_codecs = control.options.check_codecs;
+        time_to_live = plan_.time_to_live;
     }
 
     void restore_watermarks(const std::vector<event_time>& saved) {
@@ -50,6 +57,7 @@ public:
 
     segment<> after;  // the user's code between the stage and its edges
     keyed_table<> table;
+    std::optional<table_pager<>> pager;  // none if the table is the only copy of the state
 
 protected:
     /// Takes records of `from`, up to the index `end` and below `bound`. Returns how many.
@@ -63,8 +71,9 @@ protected:
     [[nodiscard]] virtual bool has_overdue_timer() const { return false; }
     [[nodiscard]] virtual bool has_room_for_results() const { return true; }
     virtual void send_results() = 0;
-    /// Adds the slots whose timers may not be in the queue to `with_timers`.
-    virtual void save_visits(part_snapshot& /*into*/, std::vector<key_slot*>& /*with_timers*/) {}
+    /// Whether none of the user's calls is running.
+    [[nodiscard]] virtual bool is_at_rest() const { return true; }
+    virtual void save_visits(part_snapshot& /*into*/) {}
 
     /// For work that is done between turns.
     void count_step() {
@@ -77,7 +86,10 @@ protected:
     }
 
     [[nodiscard]] stamp next_timer() const noexcept {
-        return table.timers.empty() ? stamp::last() : timer_stamp(table.timers.earliest());
+        const stamp here =
+            table.timers.empty() ? stamp::last() : timer_stamp(table.timers.earliest());
+        if (!pager || !pager->has_timers()) return here;
+        return std::min(here, timer_stamp(pager->earliest()));
     }
 
     /// The stamp of whatever the subtask would start next.
@@ -89,11 +101,22 @@ protected:
         return !slot.timers.empty() && !(at < timer_stamp(slot.timers.first().time));
     }
 
-    void check_state_codec(key_slot& slot) const {
-        if (!checks_codecs || !slot.has_state) return;
-        byte_writer encoded;
-        slot.encode_state(encoded);
-        slot.decode_state(bytes_as_text(encoded.bytes()));
+    /// If it is the one that ends the time to live, this also erases the state.
+    key_timer pop_timer(key_slot& slot) {
+        mark_changed(slot);
+        const key_timer due = slot.timers.pop();
+        if (due.tag == key_timer::expiry) slot.clear_state();
+        return due;
+    }
+
+    void after_call(const call_site& site) {
+        key_slot& slot = *site.slot;
+        if (checks_codecs && slot.has_state) {
+            byte_writer encoded;
+            slot.encode_state(encoded);
+            slot.decode_state(byte_reader(encoded.bytes()));
+        }
+        if (time_to_live != 0) renew(site);
     }
 
     /// Passes the rows in the stage's ports through the code after the stage, into the batch for
@@ -118,9 +141,14 @@ protected:
 
     key_slot* load(const record_header& record, const batch_of_records& in) final {
         key_slot& slot = table.find_or_add(record, in);
-        if (table.load_now(slot)) return &slot;
-        fetch_ahead(false);
-        return nullptr;
+        if (slot.is_loaded) return &slot;
+        if (table.has_every_key && !table.is_over_budget()) {
+            slot.is_loaded = true;
+        } else if (may_begin_round()) {
+            pager->want(slot);
+            run_round(false);
+        }
+        return slot.is_loaded && !is_fetching_ ? &slot : nullptr;
     }
 
     [[noreturn]] void fail(const call_site& site) final {
@@ -173,6 +201,7 @@ private:
             }
         }
         has_worked_ = has_worked_ || steps != 0;
+        if (pager) keep_within_budget(steps + steps_between_turns_);
         if (next_timer() < std::min(inputs.first().next, limit)) wake_for_barrier();
         send_results();
         return steps + std::exchange(steps_between_turns_, 0);
@@ -200,21 +229,20 @@ private:
     }
 
     std::size_t fire_next() {
+        if (pager && !pager->knows_next_timer()) {
+            if (may_begin_round() && !run_round(true)) yield();
+            return 0;
+        }
         key_slot* const slot = table.timers.front();
         if (slot == nullptr) return 1;
         const stamp at = timer_stamp(slot->queued_for, slot->tag);
         // A visit that is under way files the slot again when it ends.
         const bool fires = slot->is_queued && slot->visits == 0 && has_timer_due(*slot, at);
-        if (fires && !table.load_now(*slot)) {
-            table.want(*slot);
-            fetch_ahead(true);
-            return 0;
-        }
         if (fires && !admits(*slot, at)) return 0;
         const bool was_stale = table.timers.pop(index);
         if (fires && !was_stale) {
             fire_timers(*slot, at);
-        } else if (slot->is_in_use && slot->visits == 0) {
+        } else if (slot->is_loaded && slot->visits == 0) {
             table.file(*slot);
         }
         return 1;
@@ -240,29 +268,69 @@ private:
         });
     }
 
-    /// Asks the back end for the keys of the queued records, or of the next timers, all at once.
-    void fetch_ahead(bool is_for_timer) {
-        table.begin_fetch(control().frozen >= last_barrier_passed());
-        std::size_t most = table.keys_in_a_fetch();
-        const std::size_t each_most = std::max(most / inputs.all().size(), most / 16);
-        for (const auto& input : inputs.all()) want_keys_of(input, each_most);
-        if (is_for_timer) {
-            table.timers.for_each([&](key_slot& slot) {
-                if (slot.is_queued) table.want(slot);
-                return --most != 0;
-            });
+    /// A state lives for its time to live after its key's latest record.
+    void renew(const call_site& site) {
+        key_slot& slot = *site.slot;
+        const std::optional<event_time> before = slot.timers.expiry();
+        std::optional<event_time> next;
+        if (slot.has_state) {
+            next = expiry_after(std::max(site.time, site.at.time), time_to_live);
+            if (before && (site.is_timer || before > next)) next = before;
         }
-        is_fetching_ = true;
-        fetched_ = table.fetch().handle(
+        if (next == before) return;
+        slot.timers.set_expiry(next);
+        mark_changed(slot);
+    }
+
+    // Rounds of the pager.
+
+    /// Between passing a barrier and the start of its snapshot, the subtask may only read.
+    [[nodiscard]] bool may_write() const noexcept {
+        return control().frozen >= last_barrier_passed();
+    }
+
+    /// If not, the coordinator wakes the subtask when the snapshot has begun.
+    [[nodiscard]] bool may_begin_round() const noexcept {
+        return may_write() || !table.is_over_budget();
+    }
+
+    void keep_within_budget(std::size_t calls) {
+        pager->count_calls(calls);
+        if (is_fetching_ || pending_barrier() != 0 || !may_write() || !pager->needs_round()) return;
+        if (!run_round(false) && pager->needs_round()) yield();
+    }
+
+    /// Asks for the keys of the queued records, and for those of the timers that are due, all at
+    /// once. Returns whether the subtask has to wait for the back end.
+    bool run_round(bool is_for_timer) {
+        const std::size_t most = pager->keys_in_a_round();
+        event_time reached = end_of_time;
+        for (const auto& input : inputs.all()) {
+            want_keys_of(input, std::max(most / inputs.all().size(), most / 16));
+            reached = std::min(reached, input.news.frontier.time);
+        }
+        const bool writes = may_write();
+        writes ? pager->make_room() : pager->end_wants();
+        if (writes && pager->index.can_merge()) pager->index.merge();
+        if (is_for_timer) pager->take_timers(reached);
+        return send_batch(writes);
+    }
+
+    bool send_batch(bool writes) {
+        is_fetching_ = pager->has_batch(writes);
+        if (!is_fetching_) return false;
+        fetched_ = pager->send(writes).handle(
             executor(), [this, alive = control().owner.lock()](result<state_batch> answers) {
-                const auto ended = result<void>::of([&] { table.end_fetch(answers.value()); });
-                if (!ended) return control().fail(ended.failure());
-                is_fetching_ = false;
-                wake();
+                const auto ended = result<void>::of([&] {
+                    pager->receive(std::move(answers).value());
+                    if (!control().is_stopped() && !send_batch(false)) wake();
+                });
+                if (!ended) control().fail(ended.failure());
             });
         fetched_ = std::move(fetched_).recover(inline_executor{}, [](const std::exception_ptr&) {
             // The workers have closed, which ends the job.
         });
+        return true;
     }
 
     void want_keys_of(const merged_inputs<>::input& input, std::size_t most) {
@@ -270,7 +338,7 @@ private:
         for (const auto& batch : input.batches) {
             for (std::size_t at = std::exchange(first, 0); at < batch->headers.size(); ++at) {
                 if (most-- == 0) return;
-                table.want(table.find_or_add(batch->headers[at], *batch));
+                pager->want(table.find_or_add(batch->headers[at], *batch));
             }
         }
     }
@@ -282,31 +350,20 @@ private:
         });
     }
 
+    [[nodiscard]] bool can_save() const final {
+        return is_at_rest() && (!pager || pager->can_save());
+    }
+
     void save(part_snapshot& into) final {
-        std::vector<key_slot*> with_timers;
-        save_visits(into, with_timers);
-        into.writes = table.write_changes();
-        table.timers.for_each([&](key_slot& slot) {
-            with_timers.push_back(&slot);
-            return true;
-        });
-        byte_writer out;
-        byte_writer scratch;
-        for (std::size_t at = 0; at < with_timers.size(); ++at) {
-            key_slot::prefetch(with_timers[std::min(at + 8, with_timers.size() - 1)]);
-            key_slot* const slot = with_timers[at];
-            if (std::exchange(slot->is_marked, true)) continue;  // it is listed twice
-            if (slot->timers.empty()) continue;
-            const std::string_view key = table.encoded_key(*slot, scratch);
-            slot->timers.for_each([&](const key_timer& timer) {
-                out.put_number(id().index);
-                out.put_string(key);
-                codec<event_time>::encode(timer.time, out);
-                codec<std::int64_t>::encode(timer.tag, out);
-            });
+        save_visits(into);
+        if (pager) {
+            into.runs = pager->save(into.writes);
+        } else {
+            shared_backend<>& log = state_.backend_of(id().subtask);
+            const std::lock_guard lock(state_.write_locks[id().subtask]);
+            if (log.wants_everything) table.mark_all_new();
+            table.for_each_change([&](key_slot& slot) { table.write(slot, log); });
         }
-        for (key_slot* slot : with_timers) slot->is_marked = false;
-        into.timers = std::move(out).take();
         timers_since_.reset();
         has_worked_ = false;
         alarm_at_ = time_point::max();
@@ -317,7 +374,8 @@ private:
         alarm_.cancel();
         code.reset();
         after.release_code();
-        table.clear();
+        table.slots.clear();
+        if (pager) pager->index.clear();
     }
 
     void drop_results(const call_site& site) final {
@@ -346,6 +404,7 @@ private:
 
     const stage_plan& plan_;
     intake<>& sources_;
+    job_state<>& state_;
     stamp last_record_;
     event_time reached_before_end_ = start_of_time;
 

@@ -24,8 +24,8 @@ template <class = on_use>
 class waiting_subtask final : public subtask<> {
 public:
     waiting_subtask(job_control<>& control, intake<>& sources, std::size_t stage,
-                    std::size_t number, shared_backend& backend)
-        : subtask(control, sources, stage, number, backend),
+                    std::size_t number, job_state<>& state)
+        : subtask(control, sources, stage, number, state),
           held_(after.ports, streams),
           runner_(executor(), {.max_in_flight = control.options.max_in_flight,
                                .max_per_key = control.options.max_per_key}) {
@@ -130,7 +130,7 @@ private:
             } catch (...) {
                 on_call_failed(visit);
             }
-            check_state_codec(*visit.site.slot);
+            after_call(visit.site);
         }
         return {};
     }
@@ -184,10 +184,10 @@ private:
             site.time = visit.record_time;
             return visit.start_record();
         }
-        const key_timer due = site.slot->timers.pop();
+        const key_timer due = pop_timer(*site.slot);
         site.at = std::max(site.at, timer_stamp(due.time, site.slot->tag));
         site.time = due.time;
-        return visit.start_timer(due.tag);
+        return due.tag == key_timer::expiry ? future<void>() : visit.start_timer(due.tag);
     }
 
     /// Called while the failure is being handled.
@@ -231,7 +231,7 @@ private:
 
     void end_call(key_visit& visit) {
         if (!std::exchange(visit.is_in_call, false)) return;
-        check_state_codec(*visit.site.slot);
+        after_call(visit.site);
         count_step();
         if (--calls_running_ == 0 && pending_barrier() != 0) wake();
     }
@@ -303,14 +303,12 @@ private:
     }
 
     /// Results that are still held go to the collector out of turn, and the collector saves them.
-    void save_visits(part_snapshot& into, std::vector<key_slot*>& with_timers) override {
+    void save_visits(part_snapshot& into) override {
         queued_writer<> records(id(), kinds(), {});
         for (const key_visit* visit : unfinished_) {
-            key_slot& slot = *visit->site.slot;
-            with_timers.push_back(&slot);
             if (!visit->has_record) continue;
-            records.add(visit->input, visit->target, visit->record_time, table.encoded_key(slot),
-                        visit->record());
+            records.add(visit->input, visit->target, visit->record_time,
+                        std::string(table.encoded_key(*visit->site.slot)), visit->record());
         }
         into.queued += std::move(records).take();
         if (held_.size() == 0) return;

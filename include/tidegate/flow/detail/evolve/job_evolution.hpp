@@ -37,7 +37,6 @@ public:
             const std::uint64_t carried = mover.move(job.queued, inputs.joins_old_parts);
             job.record.next_number = std::max(job.record.next_number, carried);
             move_splits(job.record, inputs.starts, carried);
-            move_timers(job);
         }
         move_ends(job);
         if (was_finished && job.record.is_finished()) {
@@ -46,7 +45,7 @@ public:
             // A dropped source may have held work back, and close() must save the change.
             job.record.is_drained = false;
         }
-        tell_plan(job);
+        tell_plan();
     }
 
 private:
@@ -87,16 +86,6 @@ private:
         record.splits = std::move(splits);
     }
 
-    void move_timers(saved_job& job) const {
-        std::erase_if(job.timers, [&](saved_timer& each) {
-            const std::size_t stage = graphs_.old.part_at(part_role::stage, each.stage);
-            if (stage == no_index) graphs_.fail("it has a timer of no stage");
-            const std::size_t part = graphs_.new_part[stage];
-            if (part != no_index) each.stage = graphs_.now.parts[part].index;
-            return part == no_index;
-        });
-    }
-
     /// The sources' positions, and the sinks' rows.
     [[gnu::cold]] void move_ends(saved_job& job) const {
         job.positions.resize(graphs_.now.splits);
@@ -129,7 +118,7 @@ private:
         }
     }
 
-    [[gnu::cold]] void tell_plan(saved_job& job) {
+    [[gnu::cold]] void tell_plan() {
         for (std::size_t stage = 0; stage < plan_.stages.size(); ++stage) {
             type_change<>& change = types_.states[stage];
             plan_.stages[stage].upgrade_state = nullptr;
@@ -141,7 +130,6 @@ private:
             if (graphs_.new_part[part] != no_index) continue;
             const graph_part& gone = graphs_.old.parts[part];
             plan_.former_parts.push_back(gone.name);
-            if (gone.role == part_role::stage) job.dropped_stages.push_back(gone.name);
         }
     }
 

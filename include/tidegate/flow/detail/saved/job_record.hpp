@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include <tidegate/flow/detail/saved/state_layout.hpp>
 #include <tidegate/order/watermark_generator.hpp>
 
 namespace tidegate::detail {
@@ -38,10 +39,11 @@ struct job_record {
     /// Whether all the work up to the slowest split's frontier is done.
     bool is_drained = true;
     std::vector<event_time> watermarks{};  // those of a keyed_job that may still fire timers
+    state_layout state{};
 
     static auto fields(auto& self) {
         return std::tie(self.subtasks, self.splits, self.rows, self.next_number, self.is_drained,
-                        self.watermarks);
+                        self.watermarks, self.state);
     }
 
     [[nodiscard]] bool is_finished() const noexcept {

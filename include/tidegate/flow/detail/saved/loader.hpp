@@ -1,4 +1,4 @@
-// Deals a checkpoint's timers and queued records to the parts of a job, whatever their number.
+// Deals a checkpoint's queued records to the parts of a job, whatever their number.
 //
 // The subtasks that saved them may have stood at different stamps. That needs no care here: every
 // record and timer has a stamp of its own, and a subtask takes whatever it is given in their order.
@@ -49,9 +49,6 @@ public:
         }
         for (const auto& stage : network_.stages) {
             for (const auto& each : stage.subtasks) each->restore_watermarks(job.record.watermarks);
-        }
-        for (const saved_timer& each : std::exchange(job.timers, {})) {
-            subtask_for(each.stage, each.key).table.restore_timer(each.key, each.timer);
         }
         load_queued(std::exchange(job.queued, {}));
     }

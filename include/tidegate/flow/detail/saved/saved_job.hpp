@@ -16,7 +16,6 @@
 #include <tidegate/files/detail/frames/writer.hpp>
 #include <tidegate/flow/detail/saved/job_record.hpp>
 #include <tidegate/flow/detail/saved/queued_record.hpp>
-#include <tidegate/flow/detail/state/slot_timers.hpp>
 
 namespace tidegate::detail {
 
@@ -24,22 +23,20 @@ namespace tidegate::detail {
 inline constexpr file_format job_format{"TGKEYJOB", 2, "a job's checkpoint"};
 
 struct saved_timer {
-    std::uint64_t stage = 0;
     std::string key;
-    key_timer timer;
+    event_time time = 0;
 };
 
 /// A checkpoint's entries, whichever version wrote them.
 struct saved_job {
     job_record record;
     std::vector<saved_state> states{};  // of the back ends
-    std::vector<saved_timer> timers{};
+    std::vector<saved_timer> timers{};  // only in version 1
     std::vector<queued_record> queued{};
 
     // `job_evolution` fills these in.
     std::vector<std::string> positions{};   // of each split
     std::vector<pending_output> outputs{};  // of each sink
-    std::vector<std::string> dropped_stages{};
 };
 
 inline std::string entry_name(std::string_view kind, std::size_t subtask) {
@@ -119,16 +116,11 @@ private:
 template <class = on_use>
 saved_job read_version_2(const job_entries<>& entries, byte_reader record) {
     saved_job job{tidegate::decode<job_record>(record)};
-    job.states = entries.states(job.record.subtasks);
-    for (std::size_t subtask = 0; subtask < job.states.size(); ++subtask) {
-        for (byte_reader in = entries.fields_of(entry_name("timers", subtask)); !in.at_end();) {
-            job.timers.push_back(
-                {in.get_number(),
-                 std::string(in.get_string()),
-                 {codec<event_time>::decode(in), codec<std::int64_t>::decode(in)}});
-        }
+    job.states = entries.states(job.record.state.backends);
+    if (job.record.subtasks < job.states.size() || job.record.subtasks > max_key_groups) {
+        raise(errc::damaged, entries.name + " is damaged: it has no subtask for some of its state");
     }
-    for (const std::string& channel : entries.read_channels(job.states.size())) {
+    for (const std::string& channel : entries.read_channels(job.record.subtasks)) {
         for (byte_reader in(text_as_bytes(channel), entries.name); !in.at_end();) {
             job.queued.push_back(queued_record::get(in));
         }

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/files/detail/label.hpp>
 #include <tidegate/flow/detail/saved/saved_job.hpp>
 
 namespace tidegate::detail {
@@ -28,10 +29,12 @@ public:
         last_position_ = get_position(in);
         split_progress source{.turn = last_position_ + 1, .records = in.get_number()};
         source.watermark = codec<event_time>::decode(in);
+        if (source.watermark != end_of_time) source.highest_finite_watermark = source.watermark;
         source.was_read = true;
         source.has_ended = codec<bool>::decode(in);
         const std::uint64_t merged = get_position(in);
         job_.record = {subtasks, {source}, {in.get_number()}, 1, merged >= last_position_};
+        job_.record.state = {unique_label(), subtasks, {{"logic"}}};
         in.expect_end();
 
         job_.states = entries_.states(subtasks);
@@ -59,8 +62,7 @@ private:
         byte_reader in = entries_.fields_of(entry_name("timers", subtask));
         first_watermark_ = std::min(first_watermark_, codec<event_time>::decode(in));
         while (!in.at_end()) {
-            job_.timers.push_back(
-                {0, std::string(in.get_string()), {codec<event_time>::decode(in)}});
+            job_.timers.push_back({std::string(in.get_string()), codec<event_time>::decode(in)});
         }
     }
 

@@ -2,6 +2,7 @@
 // freed only with its table, so a stale pointer to a slot can still be checked.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -23,8 +24,10 @@ public:
     virtual void set_key() = 0;
     virtual void encode_state(byte_writer& out) const = 0;
     /// These two also set `has_state`.
-    virtual void decode_state(std::string_view encoded) = 0;
+    virtual void decode_state(byte_reader in) = 0;
     virtual void clear_state() noexcept = 0;
+    /// About how much memory the key and the state own.
+    [[nodiscard]] virtual std::size_t heap_size() const = 0;
 
     /// `slot` may be null.
     static void prefetch(const basic_key_slot* slot) noexcept {
@@ -40,22 +43,29 @@ public:
     std::uint32_t changed_at = unchanged;
 
     bool has_state = false;
-    bool is_loaded = false;        // otherwise only the back end knows the state
-    bool is_stored = false;        // the back end has a value for the key
-    bool needs_care = false;       // the call under way may have left a new timer, or nothing
-    bool is_queued = false;        // the timer queue has the slot at `queued_for`
-    bool is_firing = false;        // among the sorted slots of the time that is being fired
-    bool is_fetching = false;      // a read of its state is on its way
-    bool is_in_use = false;        // has a key
-    bool is_listed_empty = false;  // to be freed at the next fetch, if it is still empty
-    bool is_marked = false;        // for a moment, by a loop that must not take the slot twice
+    bool is_loaded = false;   // otherwise only the back end knows the state and the timers
+    bool needs_care = false;  // the call under way may have left a new timer, or nothing
+    bool is_queued = false;   // the timer queue has the slot at `queued_for`
+    bool is_firing = false;   // among the sorted slots of the time that is being fired
+    bool is_stored = false;   // the back end has an entry for the key
+    bool is_in_use = false;   // has a key
+
+    bool has_items : 1 = false;    // some of its collections are stored apart
+    bool is_listed : 1 = false;    // the timer index has the key at `listed_for`
+    bool is_fetching : 1 = false;  // a read of its entry is on its way
+    bool is_wanted : 1 = false;    // by the pager's round
+    bool is_recent : 1 = false;    // wanted since the pager last thought of evicting it
+    bool is_marked : 1 = false;    // for a moment, by a loop that must not take the slot twice
 
     /// Visits of logic that waits, running or queued.
     std::uint32_t visits = 0;
-    /// The size of the encoded state when it was last read or written.
+    /// The size of its entry when that was last read or written.
     std::uint32_t stored_size = 0;
+    /// What it counts for in the memory budget.
+    std::uint32_t weight = 0;
 
     event_time queued_for = 0;
+    event_time listed_for = 0;
     slot_timers<> timers;
 };
 
@@ -70,6 +80,18 @@ public:
 
     std::string encoded_key;
     timer_key::ref shared_key;  // made when a timer of the key first emits
+};
+
+/// The order in which the timers of one time fire.
+struct key_order {
+    template <class Use = on_use>
+    bool operator()(const basic_key_slot<Use>& a, const basic_key_slot<Use>& b) const {
+        if (!has_byte_keys) return a.tag < b.tag;
+        return static_cast<const byte_key_slot<Use>&>(a).precedes(
+            static_cast<const byte_key_slot<Use>&>(b));
+    }
+
+    bool has_byte_keys;
 };
 
 }  // namespace tidegate::detail

@@ -28,7 +28,11 @@ public:
         return used_ == 0 && !is_firing() && missed_.empty();
     }
 
-    /// The time of what `front()` gives.
+    [[nodiscard]] event_time time_of_front() const noexcept {
+        return missed_.empty() ? earliest() : missed_.back().time;
+    }
+
+    /// What `front()` gives counts as due at this time.
     [[nodiscard]] event_time earliest() const noexcept {
         if (!missed_.empty()) return earliest_missed_;
         return is_firing() ? current_ : buckets_[first_bucket()].earliest;
@@ -37,20 +41,16 @@ public:
     /// Whether a key was added after its turn. That happens only to logic that waits.
     [[nodiscard]] bool has_missed() const noexcept { return !missed_.empty(); }
 
-    /// Makes sure that the slot comes up no later than its earliest timer.
-    void add(key_slot& slot) {
-        const event_time time = slot.timers.first().time;
-        if (slot.is_queued) {
-            if (slot.queued_for <= time) return;
-            forget(slot);
-        }
-        slot.is_queued = true;
-        slot.queued_for = time;
-        if (has_started_ && time <= current_) [[unlikely]] {
-            return add_in_past(slot);
-        }
-        file({time, &slot});
+    /// Whether the slot's time has begun to be fired.
+    [[nodiscard]] bool is_up(const key_slot& slot) const noexcept {
+        return slot.is_firing || (slot.is_queued && has_started_ && slot.queued_for <= current_);
     }
+
+    /// Makes sure that the slot comes up no later than its earliest timer.
+    void add(key_slot& slot) { add(slot, false); }
+
+    /// The same for a slot that comes from the back end, and so has not had its turn.
+    void add_in_turn(key_slot& slot) { add(slot, true); }
 
     void forget(key_slot& slot) {
         if (!slot.is_queued) return;
@@ -86,28 +86,14 @@ public:
     }
 
     /// A short cut for `front()` and `pop()` while a time is being fired and nothing else has been
-    /// added for it. Gives the next slot if that is loaded and not stale, or else null.
+    /// added for it. Gives the next slot if that is not stale, or else null.
     [[gnu::always_inline]] key_slot* pop_if_simple(const slot_index<>& index) {
         if (next_ == firing_.size() || !joined_.empty() || !missed_.empty()) return nullptr;
         key_slot* const slot = firing_[next_].slot;
-        if (!slot->is_queued || slot->queued_for != current_ || !slot->is_loaded) return nullptr;
+        if (!slot->is_queued || slot->queued_for != current_) return nullptr;
         step_on(index);
         slot->is_firing = slot->is_queued = false;
         return slot;
-    }
-
-    /// Visits the slots, roughly the soonest first, until `visit` returns false. It may give a slot
-    /// twice, or one that has no timers left or is not in use.
-    void for_each(std::predicate<key_slot&> auto visit) const {
-        const auto all = [&](const auto& first, const auto& last) {
-            return std::all_of(first, last, [&](const auto& each) { return visit(*each.slot); });
-        };
-        bool goes_on = all(missed_.rbegin(), missed_.rend()) &&
-                       all(joined_.begin(), joined_.end()) &&
-                       all(firing_.begin() + static_cast<std::ptrdiff_t>(next_), firing_.end());
-        for (const bucket& each : buckets_) {
-            goes_on = goes_on && all(each.entries.begin(), each.entries.end());
-        }
     }
 
 private:
@@ -132,9 +118,7 @@ private:
 
     struct by_key {
         bool operator()(const keyed& a, const keyed& b) const {
-            if (!has_byte_keys) return a.word < b.word;
-            return static_cast<byte_key_slot<>*>(a.slot)->precedes(
-                *static_cast<byte_key_slot<>*>(b.slot));
+            return has_byte_keys ? key_order{true}(*a.slot, *b.slot) : a.word < b.word;
         }
 
         bool has_byte_keys;
@@ -145,6 +129,20 @@ private:
 
         by_key less;
     };
+
+    [[gnu::always_inline]] void add(key_slot& slot, bool is_in_turn) {
+        const event_time time = slot.timers.first().time;
+        if (slot.is_queued) {
+            if (slot.queued_for <= time) return;
+            forget(slot);
+        }
+        slot.is_queued = true;
+        slot.queued_for = time;
+        if (has_started_ && time <= current_) [[unlikely]] {
+            return add_in_past(slot, is_in_turn);
+        }
+        file({time, &slot});
+    }
 
     [[nodiscard]] bool is_firing() const noexcept {
         return next_ != firing_.size() || !joined_.empty();
@@ -238,19 +236,33 @@ private:
         firing_.swap(sorted_);
     }
 
-    [[gnu::noinline]] void add_in_past(key_slot& slot) {
+    [[gnu::noinline]] void add_in_past(key_slot& slot, bool is_in_turn) {
         if (slot.queued_for == current_ && slot.is_firing) return;
         const keyed added{slot.tag, &slot};
+        if (slot.queued_for == current_ && is_in_turn) {
+            // A key that was taken for missed has its turn to come, if it follows this one.
+            std::erase_if(missed_, [&](const entry& each) {
+                const bool follows = each.time == current_ && each.is_current() &&
+                                     by_key_(added, {each.slot->tag, each.slot});
+                if (follows) join(*each.slot);
+                return follows;
+            });
+            return join(slot);
+        }
         if (slot.queued_for == current_ && is_firing() &&
             by_key_(joined_is_first() ? joined_.front() : firing_[next_], added)) {
-            slot.is_firing = true;
-            joined_.push_back(added);
-            return std::push_heap(joined_.begin(), joined_.end(), by_key_reversed{by_key_});
+            return join(slot);
         }
         // They are visited in any order, and all count as due at the earliest of their times.
         earliest_missed_ =
             missed_.empty() ? slot.queued_for : std::min(earliest_missed_, slot.queued_for);
         missed_.push_back({slot.queued_for, &slot});
+    }
+
+    void join(key_slot& slot) {
+        if (std::exchange(slot.is_firing, true)) return;
+        joined_.push_back({slot.tag, &slot});
+        std::push_heap(joined_.begin(), joined_.end(), by_key_reversed{by_key_});
     }
 
     /// A slot that came back to a time has two entries for it, and keeps one.

@@ -28,10 +28,40 @@ struct with_its_key {
     Record record;
 };
 
+template <class Logic>
+concept has_time_to_live = requires(const Logic& logic) { logic.time_to_live; };
+
+/// Gives a record the event time from which its state's time to live counts.
+template <class Logic>
+struct record_times {
+    explicit record_times(const Logic& /*logic*/) noexcept {}
+    static event_time of(const typename Logic::record& /*record*/) noexcept {
+        return start_of_time;
+    }
+};
+
+template <has_time_to_live Logic>
+struct record_times<Logic> {
+    explicit record_times(Logic given) : logic(std::move(given)) {}
+
+    [[nodiscard]] event_time of(const typename Logic::record& record) const {
+        static_assert(
+            requires { event_time{logic.time_of(record)}; },
+            "tidegate::keyed_job: a Logic with a time_to_live needs "
+            "tidegate::event_time time_of(const record&) const, since state expires by event "
+            "time.");
+        return logic.time_of(record);
+    }
+
+    Logic logic;
+};
+
+template <class Logic>
 struct by_its_key {
     template <class Key, class Record>
-    void operator()(step_call& call, const stamp& at, event_time time,
+    void operator()(step_call& call, const stamp& at, event_time /*time*/,
                     with_its_key<Key, Record>& given, bool /*may_move*/) const {
+        const event_time time = times.of(given.record);
         const auto take = [&] { return std::move(given.record); };
         if constexpr (number_key<Key>) {
             call.edge->add(at, time, word_of(given.key)).template append<Record>(take);
@@ -39,6 +69,8 @@ struct by_its_key {
             call.edge->add(at, time, given.key).template append<Record>(take);
         }
     }
+
+    record_times<Logic> times;
 };
 
 template <class Logic, class Task>

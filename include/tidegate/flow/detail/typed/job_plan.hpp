@@ -7,6 +7,7 @@
 
 #include <tidegate/flow/detail/typed/ends.hpp>
 #include <tidegate/flow/detail/typed/job_adapter.hpp>
+#include <tidegate/flow/detail/typed/time_arithmetic.hpp>
 #include <tidegate/flow/detail/typed/typed_stage.hpp>
 #include <tidegate/flow/job_logic.hpp>
 
@@ -24,8 +25,15 @@ void make_job_plan(flow_plan& plan, Source& source, Logic& logic, Output& output
     const std::size_t records = plan.add_source("source", unsaved_type<input>, {});
     plan.add_split(
         new typed_reader<Source, job_input<key, typename Logic::record>>(std::move(source)));
-    const std::size_t stage = add_stage<false>(plan, "logic", {}, adapter{std::move(logic)});
-    plan.add_edge(new fused_step<empty_chain<input>, by_its_key>({}, {}), records, true, stage);
+    event_time time_to_live = 0;
+    if constexpr (has_time_to_live<Logic>) {
+        time_to_live = checked_span(logic.time_to_live, 1, "the logic's", "time_to_live");
+    }
+    by_its_key<Logic> to_stage{record_times<Logic>(logic)};
+    const std::size_t stage =
+        add_stage<false>(plan, "logic", {}, adapter{std::move(logic)}, time_to_live);
+    plan.add_edge(new fused_step<empty_chain<input>, by_its_key<Logic>>({}, std::move(to_stage)),
+                  records, true, stage);
 
     const element_type& text = saved_type<std::string>;
     const std::size_t results = plan.add_stream(stage, text, "the results");

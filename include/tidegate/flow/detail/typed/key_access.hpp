@@ -60,8 +60,8 @@ protected:
 
     bool erase_timer(const key_timer& timer) {
         site_.stage->check_thread();
-        slot().needs_care = true;
-        return slot().timers.erase(timer);
+        if (timer.tag == key_timer::expiry || !slot().timers.erase(timer)) return false;
+        return changing().needs_care = true;
     }
 
     template <class T, std::invocable Make>

@@ -9,7 +9,9 @@
 #include <utility>
 
 #include <tidegate/core/codec.hpp>
-#include <tidegate/flow/detail/typed/time_map.hpp>
+#include <tidegate/flow/detail/typed/heap_size.hpp>
+#include <tidegate/flow/detail/typed/time_arithmetic.hpp>
+#include <tidegate/flow/state_map.hpp>
 
 namespace tidegate::detail {
 
@@ -31,35 +33,30 @@ public:
 
     [[nodiscard]] bool empty() const noexcept { return !newest_; }
 
-    [[nodiscard]] std::size_t size() const noexcept {
-        return (newest_ ? 1 : 0) + (older_ ? older_->all.size() : 0);
-    }
-
     [[nodiscard, gnu::always_inline]] window newest() noexcept {
-        return newest_ ? view(*newest_) : window{};
+        return newest_ ? window{newest_->first, std::addressof(newest_->second)} : window{};
     }
 
-    [[nodiscard]] window oldest() noexcept {
-        return older_ ? view(*older_->all.begin()) : newest();
-    }
+    [[nodiscard]] window oldest() { return older_ ? view(older_->all.begin()) : newest(); }
 
     /// The newest window that starts at or before `time`, and the oldest that starts after it.
-    [[nodiscard]] std::pair<window, window> around(event_time time) noexcept {
+    [[nodiscard]] std::pair<window, window> around(event_time time) {
         if (!newest_ || newest_->first <= time) return {newest(), {}};
         if (!older_) return {{}, newest()};
-        time_map<Value>& all = older_->all;
+        older_map& all = older_->all;
         const auto after = all.upper_bound(time);
-        return {after == all.begin() ? window{} : view(*std::prev(after)),
-                after == all.end() ? newest() : view(*after)};
+        return {after == all.begin() ? window{} : view(std::prev(after)),
+                after == all.end() ? newest() : view(after)};
     }
 
     /// There must be no window with that start. Other windows may move.
     Value& add(event_time start, Value value) {
         if (newest_) {
             if (!older_) older_ = std::make_unique<older_windows>();
+            older_map& all = older_->all;
             if (start < newest_->first)
-                return older_->all.emplace(start, std::move(value)).first->second;
-            older_->all.emplace(newest_->first, std::move(newest_->second));
+                return all.change(all.try_emplace(start, std::move(value)).first);
+            all.try_emplace(newest_->first, std::move(newest_->second));
         }
         return newest_.emplace(start, std::move(value)).second;
     }
@@ -67,9 +64,9 @@ public:
     /// There must be a window with that start. Other windows may move.
     void erase(event_time start) {
         if (!older_) return newest_.reset();
-        time_map<Value>& all = older_->all;
+        older_map& all = older_->all;
         const auto gone = start == newest_->first ? std::prev(all.end()) : all.find(start);
-        if (start == newest_->first) newest_.emplace(gone->first, std::move(gone->second));
+        if (start == newest_->first) newest_.emplace(gone->first, std::move(all.change(gone)));
         all.erase(gone);
         if (all.empty()) older_.reset();
     }
@@ -86,11 +83,17 @@ public:
     }
 
 private:
+    friend codec<open_windows>;
+
+    using older_map = state_map<event_time, Value>;
+
     struct older_windows : pooled {
-        time_map<Value> all;
+        older_map all;
     };
 
-    static window view(auto& entry) noexcept { return {entry.first, std::addressof(entry.second)}; }
+    window view(typename older_map::const_iterator entry) {
+        return {entry->first, std::addressof(older_->all.change(entry))};
+    }
 
     std::optional<std::pair<event_time, Value>> newest_;
     std::unique_ptr<older_windows> older_;  // null if there are none
@@ -102,23 +105,31 @@ private:
 template <class Value>
 struct tidegate::codec<tidegate::detail::open_windows<Value>> {
     using windows = detail::open_windows<Value>;
-    using stored_as = detail::time_map<Value>;
+    using newest = std::optional<std::pair<event_time, Value>>;
+    using older = typename windows::older_map;
+    using stored_as = std::pair<newest, older>;
 
     static void encode(const windows& open, byte_writer& out) {
-        out.put_number(open.size());
-        open.for_each_before(end_of_time, [&](event_time start, const Value& value) {
-            codec<event_time>::encode(start, out);
-            codec<Value>{}.encode(value, out);
-        });
+        codec<newest>::encode(open.newest_, out);
+        open.older_ ? codec<older>::encode(open.older_->all, out) : out.put_number(0);
     }
 
     static windows decode(byte_reader& in) {
         windows open;
-        for (std::size_t left = in.get_count(); left > 0; --left) {
-            const event_time start = codec<event_time>::decode(in);
-            open.add(start, codec<Value>{}.decode(in));
+        if (newest found = codec<newest>::decode(in)) open.newest_.emplace(std::move(*found));
+        older all = codec<older>::decode(in);
+        if (all.empty()) return open;
+        if (!open.newest_ || std::prev(all.end())->first >= open.newest_->first) {
+            in.fail("a key's windows are out of order");
         }
+        open.older_ = std::make_unique<typename windows::older_windows>();
+        open.older_->all = std::move(all);
         return open;
+    }
+
+    static std::size_t heap_size(const windows& open) {
+        return detail::heap_size(open.newest_) +
+               (open.older_ ? sizeof(older) + detail::heap_size(open.older_->all) : 0);
     }
 };
 /// @endcond

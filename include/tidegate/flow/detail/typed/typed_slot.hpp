@@ -10,6 +10,7 @@
 
 #include <tidegate/core/shape.hpp>
 #include <tidegate/flow/detail/state/key_slot.hpp>
+#include <tidegate/flow/detail/typed/heap_size.hpp>
 
 namespace tidegate::detail {
 
@@ -99,8 +100,13 @@ public:
 
     void encode_state(byte_writer& out) const override { codec<State>{}.encode(state, out); }
 
-    void decode_state(std::string_view encoded) override {
-        set_state([&] { return tidegate::decode<State>(encoded); });
+    void decode_state(byte_reader in) override {
+        set_state([&] { return tidegate::decode<State>(in); });
+    }
+
+    [[nodiscard]] std::size_t heap_size() const override {
+        return 2 * detail::heap_size(this->key()) +
+               (this->has_state ? detail::heap_size(state) : 0);
     }
 
     void clear_state() noexcept override { destroy_state(); }

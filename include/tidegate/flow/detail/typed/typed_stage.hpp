@@ -87,7 +87,7 @@ public:
                     std::size_t end) override {
         const record_header* const headers = in.headers.begin();
         record* const records = in.columns[0].template values<record>();
-        const bool checks_codecs = stage.checks_codecs;
+        const bool always_finishes = stage.checks_codecs || stage.time_to_live != 0;
         for (std::size_t index = first; index < end; ++index) {
             const record_header& header = headers[index];
             if (!(header.at < stage.bound) || stage.must_halt()) return index;
@@ -99,7 +99,7 @@ public:
             }
             call_site site{&stage, slot, header.at, header.time};
             call(site, records[index]);
-            if (slot->needs_care || checks_codecs) stage.finish(site);
+            if (slot->needs_care || always_finishes) stage.finish(site);
         }
         return end;
     }
@@ -223,8 +223,13 @@ private:
 
 template <class Logic, bool HasDeadLetters>
 class typed_maker final : public stage_maker {
+    using slot = typed_slot<typename Logic::key, typename Logic::state>;
+
 public:
-    explicit typed_maker(Logic logic) : logic_(std::move(logic)) {}
+    explicit typed_maker(Logic logic) : logic_(std::move(logic)) {
+        slot_size = sizeof(slot);
+        slot_alignment = alignof(slot);
+    }
 
     [[nodiscard]] stage_code* make_code() const override {
         if constexpr (logic_that_waits<Logic>) {
@@ -234,9 +239,7 @@ public:
         }
     }
 
-    [[nodiscard]] key_slot* make_slot() const override {
-        return new typed_slot<typename Logic::key, typename Logic::state>;
-    }
+    void make_slot(void* place) const override { ::new (place) slot; }
 
     [[nodiscard]] timer_key* make_timer_key(std::string_view encoded) const override {
         if constexpr (number_key<typename Logic::key>)
@@ -252,7 +255,7 @@ private:
 /// Returns the stage's index. Its ports and edges are still to be added.
 template <bool HasDeadLetters, class Logic>
 std::size_t add_stage(flow_plan& plan, const std::string& name, const std::string& kind,
-                      Logic logic) {
+                      Logic logic, event_time time_to_live) {
     using key = typename Logic::key;
     using record = typename Logic::record;
     if constexpr (check_work_without_value<subtask_executor, record_outcome<Logic>>() &&
@@ -262,6 +265,7 @@ std::size_t add_stage(flow_plan& plan, const std::string& name, const std::strin
         added.maker.reset(new typed_maker<Logic, HasDeadLetters>(std::move(logic)));
         added.input = {&saved_type<record>, form_of_key<key>};
         added.kind = kind;
+        added.time_to_live = time_to_live;
         if constexpr (logic_that_waits<Logic>) added.waiting = engine<>::waiting_subtasks();
         added.takes_timers = Logic::has_timers;
     }

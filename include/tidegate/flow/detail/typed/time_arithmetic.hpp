@@ -1,20 +1,13 @@
-// What windows and joins keep by time, and their arithmetic on times.
+// The arithmetic of windows and joins on times.
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <string>
-#include <utility>
 
 #include <tidegate/core/error.hpp>
-#include <tidegate/flow/detail/state/pool_allocator.hpp>
 #include <tidegate/flow/windows.hpp>
 
 namespace tidegate::detail {
-
-template <class Value, class Time = event_time>
-using time_map = std::map<Time, Value, std::less<>, pool_allocator<std::pair<const Time, Value>>>;
 
 /// Sums of times and spans up to this cannot overflow.
 inline constexpr event_time farthest_time = event_time{1} << 61U;
