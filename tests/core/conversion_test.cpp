@@ -182,10 +182,11 @@ TEST_CASE("a field that may have been renamed is refused until it is dropped", "
     CHECK_FALSE(refusal<point>(stored, {"other", {}, drop}).empty());
 }
 
-TEST_CASE("a return to a former shape may reorder fields, and not add or lose any", "[upgrade]") {
+TEST_CASE("a return to a former shape may only reorder fields", "[upgrade]") {
     const conversion_rules back{.is_return = true};
     CHECK_THAT(refusal<point>("{x: int32, y: int32, z: int32}", back), Contains("roll-back"));
     CHECK_THAT(refusal<point>("{x: int32}", back), Contains("roll-back"));
+    CHECK_THAT(refusal<point>("{x: int8, y: int32}", back), Contains("roll-back"));
     CHECK(becomes(turned_point{1, 2}, point{2, 1}, back));
 }
 

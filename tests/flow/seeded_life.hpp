@@ -93,12 +93,16 @@ public:
             const double crash = random_.pick({0.001, 0.003, 0.01});
             live({.crash = crash, .storage = random_.pick({0.0, 0.0, 0.03})});
         }
+        is_last = true;
         live({});
         insist(summary_.finished, "the job has finished");
         return summary_;
     }
 
     restart_watch restarts;
+    /// Called after each `build`.
+    std::function<void(tidegate::job_options&)> adjust = [](tidegate::job_options&) {};
+    bool is_last = false;  // of the lives
 
 private:
     void live(const tidegate::fault_chances& faults) {
@@ -120,8 +124,9 @@ private:
         }
         tidegate::dataflow flow;
         build_(flow);
-        tidegate::future<tidegate::job_summary> outcome =
-            flow.run(places, restarts.watched(choose_options()));
+        tidegate::job_options options = restarts.watched(choose_options());
+        adjust(options);
+        tidegate::future<tidegate::job_summary> outcome = flow.run(places, std::move(options));
         bool is_cancelled = false;
         if (may_stop && random_.chance(0.3)) {
             const std::uint64_t at = scheduler_.steps() + random_.below(300);

@@ -27,6 +27,7 @@ struct target {
 
 std::vector<target> format_targets();
 std::vector<target> job_targets();
+std::vector<target> upgrade_targets();
 std::vector<target> text_targets();
 std::vector<target> example_targets();
 

@@ -5,7 +5,8 @@ tidegate_add_test_program(state
     redis_server_test.cpp redis_test.cpp)
 target_link_libraries(state_tests PRIVATE tidegate::redis)
 if(NOT TIDEGATE_OTHER_STDLIB)
-    target_sources(state_tests PRIVATE local_backends_test.cpp released_job_test.cpp)
+    target_sources(state_tests PRIVATE
+        local_backends_test.cpp released_job_test.cpp upgrade_test.cpp)
     target_link_libraries(state_tests PRIVATE tidegate::rocksdb)
 endif()
 tidegate_add_check(state

@@ -39,6 +39,9 @@ public:
 
 private:
     static constexpr std::size_t none = SIZE_MAX;
+    static constexpr std::string_view roll_back =
+        "The job had this shape before a newer program changed it, so this looks like a roll-back. "
+        "To roll back, restore the copy of the checkpoints from before that deploy";
 
     conversion_planner(std::string_view stored, const described_type& now,
                        const conversion_rules& rules, const std::string& context)
@@ -93,6 +96,8 @@ private:
         }
         const unsigned bits = bits_of_integer(old.word);
         if (bits != 0 && bits < bits_of_integer(now.word)) {
+            // Only an upgrade can have narrowed it, and that may have changed what it means.
+            if (rules_.is_return) ask_for_upgrade(from, std::string(roll_back));
             if (old.word[0] == now.word[0]) return {conversion_step::number};
             if (now.word[0] == 'u') refuse_change(from, to);
             made_.changes_bytes = true;
@@ -264,11 +269,8 @@ private:
     }
 
     void check_is_no_return(std::size_t from, std::string_view field) const {
-        if (!rules_.is_return || is_dropped(field)) return;
-        refuse_loss(from, field,
-                    "The job had this shape before a newer program changed it, so this looks like "
-                    "a roll-back. To roll back, restore the copy of the checkpoints from before "
-                    "that deploy");
+        if (rules_.is_return && !is_dropped(field))
+            refuse_loss(from, field, std::string(roll_back));
     }
 
     /// One bit for each of text, flags and numbers that the part may hold.
