@@ -64,6 +64,7 @@ struct live_source {
 
     bool read(tidegate::source_input<T>& input, const std::stop_token& /*stop*/) {
         for (; next < shared->items.size(); ++next) input.add(shared->items[next]);
+        if (shared->is_behind) input.mark_behind();
         return !shared->has_ended;
     }
     [[nodiscard]] std::string position() const { return tidegate::encode(next); }
@@ -73,6 +74,7 @@ struct live_source {
     struct contents {
         std::vector<T> items;
         bool has_ended = false;
+        bool is_behind = false;
     };
 
     std::shared_ptr<contents> shared = std::make_shared<contents>();

@@ -77,6 +77,18 @@ TEST_CASE("an idle split follows the others, and counts again once it has record
     CHECK(job.counts.rows() == std::vector{2, 3, 1});
 }
 
+TEST_CASE("a split that says it is behind does not become idle", "[flow]") {
+    quiet_job job({.idle_after = seconds(3)});
+    job.splits[1].shared->is_behind = true;
+    job.push(0, {100, 1100});
+    job.site.pass(seconds(20));
+    CHECK(job.counts.rows().empty());
+    job.splits[1].shared->is_behind = false;
+    job.site.pass(seconds(5));
+    CHECK(job.counts.rows() == std::vector{1});
+    job.finish();
+}
+
 TEST_CASE("the clock closes a window when the whole stream is quiet", "[flow]") {
     quiet_job job({.idle_after = std::chrono::milliseconds(100), .time_follows_clock = true});
     job.site.pass(seconds(3));

@@ -38,6 +38,7 @@ struct read_buffer {
     column* records = nullptr;
     std::vector<watermark_mark> watermarks{};
     std::size_t room = 1;
+    bool is_behind = false;
 };
 
 }  // namespace detail
@@ -69,6 +70,10 @@ public:
     /// Says that the records up to and including `time` have all been added. A watermark that does
     /// not rise is ignored.
     void add_watermark(event_time time) { buffer_.watermarks.push_back({records_.size(), time}); }
+
+    /// Says that there may be records which this read cannot give, as while a connection is down.
+    /// The split then does not count as idle.
+    void mark_behind() noexcept { buffer_.is_behind = true; }
 
 private:
     detail::read_buffer& buffer_;

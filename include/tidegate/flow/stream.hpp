@@ -233,12 +233,19 @@ public:
         if constexpr (is_text) {
             end_in(name, new detail::text_writer<Sink>(std::move(sink)), options.header);
         } else if constexpr (row_sink<Sink, T> && encodable<T>) {
-            if (!options.header.empty()) {
-                detail::raise(errc::invalid_argument,
-                              "sink \"" + name + "\" takes rows, and no header");
-            }
+            check_no_header(name, options);
             end_in(name, new detail::row_writer<T, Sink>(std::move(sink), name), {});
         }
+    }
+
+    /// The same for the sink of an adapter, such as Kafka's.
+    template <detail::makes_own_writer Sink>
+    void write(const std::string& name, Sink sink, const output_options& options = {}) && {
+        static_assert(std::same_as<T, typename Sink::row>,
+                      "tidegate::stream::write: first map the records to this sink's `row` type. "
+                      "A Kafka sink takes tidegate::kafka_message.");
+        check_no_header(name, options);
+        end_in(name, sink.make_writer(name).release(), {});
     }
 
     template <class Sink>
@@ -278,6 +285,11 @@ private:
             }
             return computed_;
         }
+    }
+
+    static void check_no_header(const std::string& name, const output_options& options) {
+        if (options.header.empty()) return;
+        detail::raise(errc::invalid_argument, "sink \"" + name + "\" takes rows, and no header");
     }
 
     void end_in(const std::string& name, detail::sink_writer* writer, const std::string& header) {

@@ -20,6 +20,7 @@
 #include <tidegate/checkpoint/recovery_point.hpp>
 #include <tidegate/core/shape.hpp>
 #include <tidegate/flow/detail/data/edge_writer.hpp>
+#include <tidegate/flow/detail/joint_commit.hpp>
 #include <tidegate/flow/detail/stage_core.hpp>
 #include <tidegate/flow/source.hpp>
 #include <tidegate/order/watermark_generator.hpp>
@@ -61,9 +62,13 @@ public:
     virtual bool read(read_buffer& into, const std::stop_token& stop) = 0;
     virtual std::string position() = 0;
     virtual void resume(std::string_view position) = 0;
+    /// For a split that has a `joint`: its position in the final checkpoint, which is empty if it
+    /// has none yet. The call may come during a read.
+    virtual void note_final(std::string_view /*position*/) {}
 
     bool never_waits = false;
     bool is_endless = false;
+    std::shared_ptr<joint_commit> joint;
 };
 
 /// Makes the typed parts of a keyed stage.
@@ -89,12 +94,17 @@ public:
     virtual pending_output prepare(std::string bytes, std::uint64_t first_row) = 0;
     virtual void commit(checkpoint_id id, const pending_output& pending) = 0;
     virtual void flush() = 0;
+    /// Comes before each `prepare`.
+    virtual void note_progress(const stream_progress& /*progress*/) {}
 
     /// How long after a commit `flush` is due.
     duration flush_after = duration::max();
     /// No two sinks of a flow may have the same, unless it is empty.
     std::string destination;
     bool takes_text = false;
+    /// It passes its `stream_progress` on, so a change in that alone calls for a checkpoint.
+    bool tells_time = false;
+    std::shared_ptr<joint_commit> joint;
 };
 
 struct subtask_maker;

@@ -49,6 +49,8 @@ public:
                                 record.watermarks.end());
         for (std::size_t sink = 0; sink < unpublished_.size(); ++sink) {
             record.rows.push_back(committed_rows_[sink] + unpublished_[sink].rows);
+            unpublished_[sink].progress.is_idle =
+                record.is_drained && !sources.is_busy[job_->network->sinks[sink]->piece];
             report.output_bytes += unpublished_[sink].bytes.size();
         }
         control().pending_output -= std::exchange(counted_output_, 0);
@@ -83,6 +85,13 @@ public:
         tell_backends([&](auto& backend) { backend.completed(manifest_.id, oldest_kept_); });
     }
 
+    [[nodiscard]] std::vector<std::string> positions() const {
+        std::vector<std::string> all;
+        all.reserve(manifest_.sources.size());
+        for (const source_position& each : manifest_.sources) all.push_back(each.position);
+        return all;
+    }
+
     [[nodiscard]] const std::string& first_position() const {
         return manifest_.sources[0].position;
     }
@@ -97,6 +106,7 @@ private:
     struct sink_output {
         std::string bytes;
         std::uint64_t rows = 0;
+        stream_progress progress{};
     };
 
     [[nodiscard]] job_control<>& control() const noexcept { return job_->control; }
@@ -120,6 +130,7 @@ private:
         std::string& bytes = unpublished_[part.sink].bytes;
         bytes = bytes.empty() ? std::move(part.output) : bytes + part.output;
         unpublished_[part.sink].rows += part.rows;
+        unpublished_[part.sink].progress.watermark = part.sink_watermark;
     }
 
     void begin_snapshots(checkpoint_id id) {
@@ -175,6 +186,7 @@ private:
 
     lazy<void> prepare_outputs() {
         for (std::size_t sink = 0; sink < unpublished_.size(); ++sink) {
+            control().plan.sinks[sink].writer->note_progress(unpublished_[sink].progress);
             const auto pending = std::make_shared<pending_output>();
             future<void> prepared =
                 call_on(job_->storage, [job = job_, sink, pending, first = committed_rows_[sink],

@@ -41,6 +41,7 @@ struct part_snapshot {
     std::size_t sink = no_index;
     std::string output{};
     std::uint64_t rows = 0;
+    event_time sink_watermark = start_of_time;
 
     std::uint64_t steps = 0;        // of work, since the part started
     std::uint64_t next_number = 0;  // above every rank and order that the part has given

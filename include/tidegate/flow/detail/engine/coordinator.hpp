@@ -71,6 +71,9 @@ private:
             const pending_output first = steps->first_commit(sink);
             co_await commit(sink, first);
         }
+        std::vector<std::string> positions;
+        if (steps->saved) positions = steps->saved->positions;
+        co_await commit_jointly(positions);
         if (steps->saved) {
             note_saved(steps->saved->record, steps->saved->positions[0]);
             rows = steps->saved->record.rows;
@@ -104,12 +107,12 @@ private:
             return sources().is_over() || control().is_output_full();
         };
         const std::function<bool()> is_needed = [this] {
-            return has_news() || sources().is_over();
+            return has_news() || has_rows_in_doubt_ || sources().is_over();
         };
         for (time_point due = deadline_after(now(), options().checkpoint_every);;) {
             co_await flush_sinks_until(is_urgent, due);
             co_await flush_sinks_until(is_needed, time_point::max());
-            if (sources().is_over() && is_drained_ && !has_news()) co_return;
+            if (sources().is_over() && is_drained_ && !has_news() && !has_rows_in_doubt_) co_return;
             const time_point begun = co_await take_checkpoint(due);
             const duration pause = options().checkpoint_pause.value_or(now() - begun);
             due = std::max(deadline_after(begun, options().checkpoint_every),
@@ -123,10 +126,13 @@ private:
         const std::function<lazy<void>()> attempt = [&] { return attempt_checkpoint(due, begun); };
         co_await retry(attempt);
         writer_->announce_to_backends();
+        has_rows_in_doubt_ = false;
         for (std::size_t sink = 0; sink < writer_->outputs.size(); ++sink) {
             co_await commit(sink, writer_->outputs[sink]);
         }
         writer_->outputs.clear();
+        const std::vector<std::string> positions = writer_->positions();
+        co_await commit_jointly(positions);
         saved_steps_ = writer_->steps;
         note_saved(writer_->record, writer_->first_position());
         writer_->report.elapsed = now() - begun;
@@ -227,14 +233,47 @@ private:
     static lazy<void> wait_for(future<void> call) { co_await std::move(call); }
 
     lazy<void> commit(std::size_t sink, const pending_output& output) {
-        const duration delay = control().plan.sinks[sink].writer->flush_after;
-        flush_at_ = std::min(flush_at_, deadline_after(now(), delay));
+        const sink_writer& writer = *control().plan.sinks[sink].writer;
+        flush_at_ = std::min(flush_at_, deadline_after(now(), writer.flush_after));
+        has_rows_in_doubt_ = has_rows_in_doubt_ || (writer.joint && !output.bytes.empty());
         const std::function<lazy<void>()> attempt = [&] {
             return wait_for(call_on(job->storage, [job = job, sink, id = last_id_, output] {
                 job->control.plan.sinks[sink].writer->commit(id, output);
             }));
         };
         co_await retry(attempt);
+    }
+
+    /// A new job has no `positions`.
+    lazy<void> commit_jointly(const std::vector<std::string>& positions) {
+        const std::vector<std::shared_ptr<joint_commit>> joints = note_final(positions);
+        for (const std::shared_ptr<joint_commit>& joint : joints) {
+            const commit_context context{control().stop_token(), job->store->writer_check()};
+            const std::function<lazy<void>()> attempt = [&] {
+                return wait_for(
+                    call_on(job->storage, [joint, context] { joint->commit(context); }));
+            };
+            co_await retry(attempt);
+        }
+    }
+
+    /// Returns the joints of the splits and the sinks, each once.
+    std::vector<std::shared_ptr<joint_commit>> note_final(
+        const std::vector<std::string>& positions) {
+        std::vector<std::shared_ptr<joint_commit>> joints;
+        const auto add = [&](const std::shared_ptr<joint_commit>& joint) {
+            if (joint && std::find(joints.begin(), joints.end(), joint) == joints.end())
+                joints.push_back(joint);
+        };
+        std::size_t number = 0;
+        for (const source_plan& source : control().plan.sources) {
+            for (const auto& split : source.splits) {
+                if (!positions.empty()) split->note_final(positions[number++]);
+                add(split->joint);
+            }
+        }
+        for (const sink_plan& each : control().plan.sinks) add(each.writer->joint);
+        return joints;
     }
 
     lazy<void> flush_sinks() {
@@ -292,6 +331,7 @@ private:
     checkpoint_id last_id_ = 0;
     std::uint64_t saved_steps_ = 0;
     bool is_drained_ = true;
+    bool has_rows_in_doubt_ = false;  // see joint_commit
     time_point flush_at_ = time_point::max();
 };
 

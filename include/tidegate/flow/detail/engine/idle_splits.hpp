@@ -64,7 +64,7 @@ private:
     };
 
     static bool follows(const split_state<>& one) noexcept {
-        return one.is_always_idle || (one.is_idle && !one.is_held_back);
+        return one.is_always_idle || one.is_known_idle();
     }
 
     void survey(const auto& splits) {

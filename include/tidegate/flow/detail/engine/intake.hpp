@@ -29,6 +29,7 @@ struct intake_snapshot {
     std::vector<source_position> positions;
     std::uint64_t steps = 0;
     std::uint64_t next_number = 0;
+    std::vector<bool> is_busy{};  // for each piece: whether a split of it is not idle
 };
 
 template <class = on_use>
@@ -45,6 +46,7 @@ public:
     };
 
     explicit intake(job_control<>& control) : control_(control) {
+        for (const sink_plan& each : control.plan.sinks) tells_time_ |= each.writer->tells_time;
         for (std::size_t source = 0; source < control.plan.sources.size(); ++source) {
             const std::size_t count = control.plan.sources[source].splits.size();
             for (std::size_t index = 0; index < count; ++index) {
@@ -75,7 +77,10 @@ public:
         const std::lock_guard lock(mutex_);
         intake_snapshot saved{{}, {}, steps_};
         std::fill(control_.cuts.begin(), control_.cuts.end(), stamp::last());
+        saved.is_busy.resize(control_.cuts.size());
         for (const auto& each : splits) {
+            if (!each->is_known_idle() && !each->progress.has_ended)
+                saved.is_busy[each->piece] = true;
             control_.cuts[each->piece] = std::min(control_.cuts[each->piece], each->frontier());
             saved.splits.push_back(each->progress);
             saved.positions.push_back({name_in_checkpoint(*each), each->position});
@@ -228,6 +233,7 @@ private:
             from.empty_reads = 0;
         }
         idleness_.on_read(splits, from, is_news, began);
+        if (from.worker.is_behind()) from.note_news(now());
         if (is_news || ++from.empty_reads <= eager_reads) return time_point::min();
         const unsigned doublings = std::min(from.empty_reads - eager_reads, 16U);
         return began +
@@ -304,11 +310,20 @@ private:
         std::unique_lock lock(mutex_);
         if (control_.stop_reading.stop_requested()) return;
         const time_point next = idleness_.look(splits, now());
+        if (tells_time_) count_changes_of_time();
         lock.unlock();
         if (next != time_point::max()) at_time(next, [this] { watch_for_idleness(); });
     }
 
+    void count_changes_of_time() {
+        for (const auto& each : splits) {
+            const std::pair seen(each->progress.watermark, each->is_known_idle());
+            if (std::exchange(each->last_counted, seen) != seen) count_step();
+        }
+    }
+
     job_control<>& control_;
+    bool tells_time_ = false;  // some sink does
     mutable std::mutex mutex_;
     std::exception_ptr source_failure_;
     std::uint64_t steps_ = 0;

@@ -41,6 +41,8 @@ private:
         into.sink = id().index;
         into.output = std::exchange(output_, {}).take();
         into.rows = std::exchange(rows_, 0);
+        const event_time open = frontier.first_open_time();
+        into.sink_watermark = open == start_of_time || open == end_of_time ? open : open - 1;
     }
 
     const sink_writer& writer_;

@@ -33,10 +33,13 @@ public:
         buffer_.records = &after.ports[0].values;
         buffer_.watermarks.clear();
         buffer_.room = room;
+        buffer_.is_behind = false;
         has_more_ = reader_.read(buffer_, stop);
         position = reader_.position();
         return buffer_.records->size() != 0 || !has_more_;
     }
+
+    [[nodiscard]] bool is_behind() const noexcept { return buffer_.is_behind; }
 
     /// Fills the batches of the edges with what was read, and moves `progress` on.
     void process(split_progress& progress) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <tidegate/flow/detail/engine/outputs.hpp>
@@ -72,6 +73,8 @@ struct split_state {
         return stamp::of_record(progress.watermark, progress.turn, number);
     }
 
+    [[nodiscard]] bool is_known_idle() const noexcept { return is_idle && !is_held_back; }
+
     /// After a read that gave something.
     void note_news(time_point now) {
         reached = stamp::of_record(progress.highest_finite_watermark, progress.turn, number);
@@ -113,6 +116,7 @@ struct split_state {
     time_point quiet_until{};  // the source is known to have had nothing up to then
     event_time watermark_at_last_news = start_of_time;
     bool is_idle = false;
+    std::pair<event_time, bool> last_counted{start_of_time, false};  // watermark and idleness
     bool is_held_back = false;  // the job was too busy to read it, so it may have records
 };
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +24,7 @@ public:
     explicit typed_reader(Source&& source) : source_(std::move(source)) {
         if constexpr (requires { Source::never_waits; }) never_waits = Source::never_waits;
         if constexpr (requires { source_.endless(); }) is_endless = source_.endless();
+        if constexpr (is_joint) joint = source_.joint();
     }
 
     bool read(read_buffer& into, const std::stop_token& stop) override {
@@ -35,8 +38,23 @@ public:
         call_to_end([&] { return source_.resume(position); });
     }
 
+    void note_final([[maybe_unused]] std::string_view position) override {
+        if constexpr (is_joint) source_.note_final(position);
+    }
+
 private:
+    static constexpr bool is_joint = requires(Source& source) {
+        { source.joint() } -> std::convertible_to<std::shared_ptr<joint_commit>>;
+    };
+
     Source source_;
+};
+
+/// An adapter's sink, which deals with the engine by itself.
+template <class Sink>
+concept makes_own_writer = requires(Sink& sink, const std::string& name) {
+    typename Sink::row;
+    { sink.make_writer(name) } -> std::convertible_to<std::unique_ptr<sink_writer>>;
 };
 
 template <class Sink>
