@@ -28,7 +28,7 @@ target_link_libraries(example_support
 
 file(GLOB example_sources CONFIGURE_DEPENDS *.cpp)
 if(TIDEGATE_OTHER_STDLIB)  # RocksDB cannot be linked
-    list(FILTER example_sources EXCLUDE REGEX "/(exactly_once|nexmark)[.]cpp$")
+    list(FILTER example_sources EXCLUDE REGEX "/(exactly_once|inspect|nexmark)[.]cpp$")
 endif()
 foreach(source IN LISTS example_sources)
     get_filename_component(name ${source} NAME_WE)
@@ -42,5 +42,8 @@ target_link_libraries(enrich PRIVATE Boost::headers)
 target_link_libraries(copy_files PRIVATE tidegate::s3 tidegate::s5cmd)
 if(TARGET exactly_once)
     target_link_libraries(exactly_once PRIVATE tidegate::redis tidegate::rocksdb)
+    find_package(nlohmann_json 3 CONFIG REQUIRED)
+    target_link_libraries(inspect
+        PRIVATE tidegate::redis tidegate::rocksdb nlohmann_json::nlohmann_json fmt::fmt)
     target_link_libraries(nexmark PRIVATE tidegate::rocksdb)
 endif()

@@ -12,6 +12,7 @@
 #include <tidegate/checkpoint.hpp>
 
 #include "exactly_once/arguments.hpp"
+#include "exactly_once/savepoints.hpp"
 #include "support/duration.hpp"
 #include "support/row_reader.hpp"
 #include "support/source_position.hpp"
@@ -154,7 +155,7 @@ void run(const exactly_once::arguments& given) {
          .files = files,
          .directory = given.checkpoint_dir,
          .make_backend = [&] { return given.backend(io.get_executor(), main.get_executor()); }},
-        options_of(given, input)};
+        with_savepoints(options_of(given, input), given, io.get_executor())};
 
     const tidegate::job_summary done = main.run_until(job.run());
     // A job that had finished has resumed its source too, so running it again ends the same way.

@@ -84,6 +84,11 @@ arguments::arguments(int argc, const char* const* argv) {
                      overwrite);
     flags.add_switch({"--allow-volatile-redis", "", "Accept a Redis that a restart would empty"},
                      allow_volatile_redis);
+    flags.add_text({"--savepoint", "DIR", "Make a savepoint there when the job stops"}, savepoint);
+    flags.add_text({"--from", "DIR", "Start a new --checkpoint-dir from a savepoint or checkpoint"},
+                   from);
+    flags.add_number({"--from-checkpoint", "ID", "Which checkpoint of --from (the newest)"},
+                     from_checkpoint);
     flags.parse(argc, argv);
 
     if (output == "-")

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,9 @@ struct arguments : support::window_options {
     std::string state = "memory";
     bool overwrite = false;
     bool allow_volatile_redis = false;
+    std::string savepoint;
+    std::string from;
+    std::uint64_t from_checkpoint = 0;
 };
 
 }  // namespace exactly_once

@@ -11,6 +11,7 @@
 #include <tidegate/core/error.hpp>
 #include <tidegate/core/result.hpp>
 #include <tidegate/core/shape.hpp>
+#include <tidegate/core/shaped_value.hpp>
 #include <tidegate/core/thread_owner.hpp>
 #include <tidegate/core/unread_failure.hpp>
 #include <tidegate/core/upgrade.hpp>

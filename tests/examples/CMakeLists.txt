@@ -27,6 +27,9 @@ if(TARGET exactly_once)
     script_for(exactly_once)
     tidegate_add_minio_check(examples/exactly_once env "TIDEGATE_SANITIZE=${TIDEGATE_SANITIZE}"
         "${PROJECT_SOURCE_DIR}/.scripts/with_redis" ${command})
+    script_for(inspect)
+    tidegate_add_minio_check(examples/inspect env "TIDEGATE_SANITIZE=${TIDEGATE_SANITIZE}"
+        "${PROJECT_SOURCE_DIR}/.scripts/with_redis" ${command} $<TARGET_FILE:exactly_once>)
 endif()
 if(TARGET nexmark)
     script_for(nexmark)

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include <tidegate/core/shaped_value.hpp>
 #include <tidegate/files/memory_file_system.hpp>
 #include <tidegate/flow.hpp>
 #include <tidegate/flow/detail/evolve/job_evolution.hpp>
@@ -51,6 +52,12 @@ inputs value_seeds() {
                   "count: uint8, gone: array<bool, 2>}",
                   encode(old{{}, {{"a", 1.5F}}, 4, {}})}),
             join({"{count: int8, choice: variant<string, {}>}", encode(std::tuple(1, 0, 0))})};
+}
+
+/// The same parts, for a reader that has no type.
+void read_value(std::string_view input) {
+    const inputs parts = split(input, 2);
+    (void)read_by_shape(parts[0], parts[1]);
 }
 
 /// Two sources, then `stages` one after another, and a sink.
@@ -111,6 +118,7 @@ inputs graph_seeds() {
 std::vector<target> upgrade_targets() {
     const auto refusals = with_code<errc::damaged, errc::incompatible>;
     return {{"conversions", convert_value, value_seeds, refusals},
+            {"shaped_values", read_value, value_seeds, refusals},
             {"graphs", change_graph, graph_seeds, refusals}};
 }
 

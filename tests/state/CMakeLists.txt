@@ -6,7 +6,7 @@ tidegate_add_test_program(state
 target_link_libraries(state_tests PRIVATE tidegate::redis)
 if(NOT TIDEGATE_OTHER_STDLIB)
     target_sources(state_tests PRIVATE
-        local_backends_test.cpp released_job_test.cpp upgrade_test.cpp)
+        local_backends_test.cpp released_job_test.cpp savepoint_test.cpp upgrade_test.cpp)
     target_link_libraries(state_tests PRIVATE tidegate::rocksdb)
 endif()
 tidegate_add_check(state

@@ -72,7 +72,7 @@ struct job {
     job& operator=(const job&) = delete;
     ~job() { site.loop.poll(); }  // lets RocksDB remove its directories
 
-    /// Empty for the memory back end. `io` serves the back end.
+    /// `io` serves the back end.
     std::function<tidegate::any_state_backend()> maker(const tidegate::any_executor& io) {
         // ThreadSanitizer cannot follow a compaction.
         const auto tune = [](rocksdb::Options& all) { all.disable_auto_compactions = true; };
@@ -86,7 +86,7 @@ struct job {
         }
         if (backend == "scan") return [io, this] { return test::scannable_backend(io, traffic); };
         if (backend == "no scan") return [io, this] { return test::watched_backend(io, traffic); };
-        return nullptr;
+        return [io] { return tidegate::memory_backend(io, {.inline_below = 0}); };
     }
 
     void add_round() const {
@@ -120,7 +120,9 @@ struct job {
         options.subtasks = subtasks;
         options.memory_budget = 4000;
         options.key_groups = 8;
-        site.outcome = flow->run({here, here, here, files, directory, maker(here)}, options);
+        tidegate::job_environment places{here, here, here, files, directory};
+        places.make_backend = [=, this] { return maker(next_io.value_or(here))(); };
+        site.outcome = flow->run(places, options);
         site.loop.poll();
     }
 
@@ -150,6 +152,7 @@ struct job {
     std::string stage = "accounts";
     std::string sink = "totals";
     std::size_t subtasks = 2;
+    std::optional<tidegate::any_executor> next_io;  // for the back ends that are made from now on
 
     state_test::redis_rig server;
     test::backend_traffic traffic;

@@ -358,7 +358,7 @@ TEST_CASE_METHOD(disk_rig, "RocksDB works in $TMPDIR, or else on a disk", "[rock
 
     const test::scoped_variable unnamed("TMPDIR", GENERATE(as<const char*>{}, nullptr, ""));
     const bool is_writable = ::access("/var/tmp", W_OK) == 0;
-    CHECK(detail::rocks::work_directory::default_parent() == (is_writable ? "/var/tmp" : "/tmp"));
+    CHECK(detail::default_work_parent() == (is_writable ? "/var/tmp" : "/tmp"));
 }
 
 TEST_CASE("key groups that are wrong under a right checksum are refused", "[memory]") {

@@ -121,7 +121,7 @@ concept tells_if_restore_only_reads = requires(const B& backend) {
     { backend.restore_only_reads() } -> std::same_as<bool>;
 };
 
-/// A back end that can list its entries, which an upgrade of stored state needs. `scan("")` gives
+/// A back end that can list its entries, which upgrades and savepoints need. `scan("")` gives
 /// the first page, and `scan(page.next)` the one after it. A page has about 1 MiB at most, or one
 /// entry. The order is any.
 ///
@@ -131,6 +131,28 @@ template <class B>
 concept scannable_state_backend = state_backend<B> && requires(B& backend, std::string cursor) {
     { backend.scan(std::move(cursor)) } -> std::same_as<future<state_page>>;
 };
+
+/// A back end that can show a checkpoint while its job goes on, although its `restore` would
+/// disturb that job. `view` takes the arguments of `restore` and changes nothing. One scan follows,
+/// which gives the checkpoint's entries, and no other call.
+template <class B>
+concept viewable_state_backend = scannable_state_backend<B> &&
+                                 requires(B& backend, checkpoint_id id, key_group_range groups,
+                                          std::vector<saved_state> saved, snapshot_location where) {
+                                     {
+                                         backend.view(id, groups, std::move(saved), where)
+                                     } -> std::same_as<future<void>>;
+                                 };
+
+/// A back end that keeps state outside the store's files. `discard` takes the arguments of
+/// `restore` for a job's newest checkpoint and all its key groups, and removes all that the job has
+/// there. It fails with `errc::not_found` if that job's state is not there.
+template <class B>
+concept discardable_state_backend =
+    state_backend<B> && requires(B& backend, checkpoint_id id, key_group_range groups,
+                                 std::vector<saved_state> saved, snapshot_location where) {
+        { backend.discard(id, groups, std::move(saved), where) } -> std::same_as<future<void>>;
+    };
 
 /// A back end with caches of its own in the process. Before `restore`, a job tells it how many
 /// bytes of the job's memory budget those may take.
@@ -180,6 +202,20 @@ public:
     /// Fails with `errc::incompatible` unless it holds a `scannable_state_backend`.
     future<state_page> scan(std::string cursor) const { return held_->scan(std::move(cursor)); }
 
+    [[nodiscard]] bool can_view() const noexcept { return held_->can_view; }
+    /// Fails with `errc::incompatible` unless it holds a `viewable_state_backend`.
+    future<void> view(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
+                      const snapshot_location& where) const {
+        return held_->view(id, groups, std::move(saved), where);
+    }
+
+    [[nodiscard]] bool can_discard() const noexcept { return held_->can_discard; }
+    /// Does nothing unless it holds a `discardable_state_backend`.
+    future<void> discard(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
+                         const snapshot_location& where) const {
+        return held_->discard(id, groups, std::move(saved), where);
+    }
+
     /// Does nothing and returns false unless it holds a `budgeted_state_backend`.
     bool try_limit_memory(std::size_t bytes) const { return held_->try_limit_memory(bytes); }
 
@@ -216,12 +252,20 @@ private:
         virtual void aborted(checkpoint_id id) = 0;
         virtual bool try_apply_now(state_access& access) = 0;
         virtual future<state_page> scan(std::string cursor) = 0;
+        virtual future<void> view(checkpoint_id id, key_group_range range,
+                                  std::vector<saved_state> saved,
+                                  const snapshot_location& where) = 0;
+        virtual future<void> discard(checkpoint_id id, key_group_range range,
+                                     std::vector<saved_state> saved,
+                                     const snapshot_location& where) = 0;
         virtual bool try_limit_memory(std::size_t bytes) = 0;
         [[nodiscard]] virtual std::size_t most_in_a_job() const = 0;
 
         key_group_range groups;
         bool is_immediate = false;
         bool can_scan = false;
+        bool can_view = false;
+        bool can_discard = false;
     };
 
     template <state_backend Backend>
@@ -229,6 +273,8 @@ private:
         explicit model(Backend&& from) : backend(std::move(from)) {
             is_immediate = immediate_state_backend<Backend>;
             can_scan = scannable_state_backend<Backend>;
+            can_view = viewable_state_backend<Backend>;
+            can_discard = discardable_state_backend<Backend>;
         }
         future<void> restore(checkpoint_id id, std::vector<saved_state> saved,
                              const snapshot_location& where) override {
@@ -270,6 +316,24 @@ private:
             } else {
                 return make_failed_future<state_page>(
                     detail::make_failure(errc::incompatible, "the state back end has no scan()"));
+            }
+        }
+        future<void> view(checkpoint_id id, key_group_range range, std::vector<saved_state> saved,
+                          const snapshot_location& where) override {
+            if constexpr (viewable_state_backend<Backend>) {
+                return backend.view(id, range, std::move(saved), where);
+            } else {
+                return make_failed_future(
+                    detail::make_failure(errc::incompatible, "the state back end has no view()"));
+            }
+        }
+        future<void> discard(checkpoint_id id, key_group_range range,
+                             std::vector<saved_state> saved,
+                             const snapshot_location& where) override {
+            if constexpr (discardable_state_backend<Backend>) {
+                return backend.discard(id, range, std::move(saved), where);
+            } else {
+                return make_ready_future();
             }
         }
         bool try_limit_memory(std::size_t bytes) override {

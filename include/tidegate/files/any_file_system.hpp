@@ -119,6 +119,10 @@ public:
     }
     void remove(const std::string& path) const { held_->remove(path); }
     void sync_directory(const std::string& directory) const { held_->sync_directory(directory); }
+    void remove_empty_directories(const std::string& directory,
+                                  const name_filter& is_unwanted) const {
+        held_->remove_empty_directories(directory, is_unwanted);
+    }
     [[nodiscard]] storage_kind storage_of(const std::string& path) const {
         return held_->storage_of(path);
     }
@@ -139,6 +143,8 @@ private:
                                             const std::stop_token& stop) const = 0;
         virtual void remove(const std::string& path) const = 0;
         virtual void sync_directory(const std::string& directory) const = 0;
+        virtual void remove_empty_directories(const std::string& directory,
+                                              const name_filter& is_unwanted) const = 0;
         virtual storage_kind storage_of(const std::string& path) const = 0;
     };
 
@@ -162,6 +168,13 @@ private:
         void sync_directory(const std::string& directory) const override {
             if constexpr (requires { files.sync_directory(directory); }) {
                 detail::call_to_end([&] { return files.sync_directory(directory); });
+            }
+        }
+        void remove_empty_directories(const std::string& directory,
+                                      const name_filter& is_unwanted) const override {
+            if constexpr (requires { files.remove_empty_directories(directory, is_unwanted); }) {
+                detail::call_to_end(
+                    [&] { return files.remove_empty_directories(directory, is_unwanted); });
             }
         }
         storage_kind storage_of(const std::string& path) const override {

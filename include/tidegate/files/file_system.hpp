@@ -15,10 +15,12 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -46,6 +48,9 @@ struct file_permissions {
     /// permissions of that file's, as far up as the two paths have the same names.
     std::string copy_of{};
 };
+
+/// Takes a name with no `/` in it.
+using name_filter = std::function<bool(std::string_view)>;
 
 /// What holds a file, as far as tidegate can tell.
 enum class storage_kind { unknown, local_disk, memory };
@@ -102,10 +107,12 @@ concept has_file_operations = requires(const F& files, const std::string& path,
 ///   none if there is no such directory. Files that are not committed are not among them.
 /// - `remove` takes away a file. A missing one is no error.
 ///
-/// It may also have these two, and should if it passes its paths on to another file system:
+/// It may also have these three, and should if it passes its paths on to another file system:
 ///
 /// - `sync_directory(directory)` makes the creations and removals in a directory survive a loss of
 ///   power, whoever made them. A missing directory is no error.
+/// - `remove_empty_directories(directory, is_unwanted)` removes the empty directories just under a
+///   directory whose names `is_unwanted` accepts. One that cannot be removed stays.
 /// - `storage_of(path)` gives a `storage_kind`, and does no I/O.
 template <class F>
 concept file_system = has_file_operations<F> && std::copy_constructible<F>;

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <tidegate/core/detail/on_use.hpp>
@@ -68,6 +70,17 @@ public:
         detail::check_local_path("sync", directory);
         if (::access(directory.c_str(), F_OK) != 0 && detail::is_absence(errno)) return;
         detail::sync_directories(directory, directory);
+    }
+
+    void remove_empty_directories(const std::string& directory,
+                                  const name_filter& is_unwanted) const {
+        detail::check_local_path("list", directory);
+        const detail::directory_stream stream(directory);
+        while (const dirent* entry = stream ? ::readdir(stream.get()) : nullptr) {
+            if (is_unwanted(entry->d_name)) {
+                ::unlinkat(::dirfd(stream.get()), entry->d_name, AT_REMOVEDIR);
+            }
+        }
     }
 
     static storage_kind storage_of(const std::string& path) noexcept {

@@ -53,6 +53,10 @@ public:
     void sync_directory(const std::string& directory) const {
         owner_of_directory(directory).sync_directory(directory);
     }
+    void remove_empty_directories(const std::string& directory,
+                                  const name_filter& is_unwanted) const {
+        owner_of_directory(directory).remove_empty_directories(directory, is_unwanted);
+    }
 
     [[nodiscard]] storage_kind storage_of(const std::string& path) const {
         const any_file_system* owner = find_owner(path);

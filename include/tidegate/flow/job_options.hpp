@@ -28,6 +28,7 @@
 #include <tidegate/core/upgrade.hpp>
 #include <tidegate/executor/any_executor.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/flow/saved_point.hpp>
 #include <tidegate/order/epoch.hpp>
 
 namespace tidegate {
@@ -125,6 +126,12 @@ struct job_options {
     /// The sources, stages and sinks that the flow no longer has, and whose part of the checkpoint
     /// may be discarded. "STAGE.FIELD" gives up a field's values where the job would refuse to.
     std::vector<std::string> drop{};
+
+    /// A `savepoint_in` or a `checkpoint_in`, for a job whose own directory is new. If the job has
+    /// started from there before, it goes on from its own newest checkpoint.
+    saved_point start_from{};
+    /// A `savepoint_in`, which the job makes when it has finished or been closed.
+    saved_point save_to{};
 };
 
 /// What a job's latest checkpoint covers, counted from the start of its first run.

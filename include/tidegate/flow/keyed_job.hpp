@@ -76,6 +76,13 @@ public:
     /// Ends as soon as running work has, with `errc::cancelled` and no further checkpoint.
     void cancel() noexcept { job_->cancel(); }
 
+    /// Takes a checkpoint and makes a savepoint of it, while the job goes on. Any thread may call
+    /// it. The future gives the checkpoint's id, and its failure does not end the job.
+    template <class = detail::on_use>
+    future<checkpoint_id> save(saved_point to) {
+        return job_->save(std::move(to));
+    }
+
     [[nodiscard]] job_status status() const { return job_->status(); }
 
 private:

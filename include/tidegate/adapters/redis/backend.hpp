@@ -16,6 +16,7 @@
 #include <vector>
 
 #include <tidegate/adapters/redis/detail/accesses.hpp>
+#include <tidegate/adapters/redis/detail/discard.hpp>
 #include <tidegate/adapters/redis/detail/history.hpp>
 #include <tidegate/adapters/redis/detail/restoration.hpp>
 #include <tidegate/adapters/redis/detail/session.hpp>
@@ -30,7 +31,8 @@ namespace tidegate {
 /// then fail with `errc::fenced`. A server that has lost any of the state gives `errc::damaged`.
 ///
 /// Thread safety: one call at a time.
-/// Lifetime: the calls that were made go on after it is destroyed. Its keys stay on the server.
+/// Lifetime: the calls that were made go on after it is destroyed. Its keys stay on the server
+/// until `discard`.
 class redis_backend {
 public:
     /// Throws `errc::invalid_argument` for a bad option, and does no I/O.
@@ -60,6 +62,24 @@ public:
                      });
     }
 
+    /// This and `discard` use the job name that the checkpoint has.
+    future<void> view(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
+                      const snapshot_location& /*where*/) {
+        return async(strand_.get_executor(), [own = session_, id, groups,
+                                              saved = std::move(saved)] {
+            own->view.emplace(own->server, own->options, groups, saved_parts(id, groups, saved));
+        });
+    }
+
+    future<void> discard(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
+                         const snapshot_location& where) {
+        return async(strand_.get_executor(),
+                     [own = session_, id, groups, saved = std::move(saved), where] {
+                         detail::redis::discard(own->server, own->options, groups,
+                                                saved_parts(id, groups, saved), where.store_id);
+                     });
+    }
+
     future<state_batch> apply(state_batch accesses) {
         return async(strand_.get_executor(),
                      [own = session_, accesses = std::move(accesses)]() mutable {
@@ -72,6 +92,7 @@ public:
 
     future<state_page> scan(std::string cursor) {
         return async(strand_.get_executor(), [own = session_, cursor = std::move(cursor)] {
+            if (own->view) return own->view->next_page();
             return own->position.change([&] { return detail::redis::scan(*own->keys, cursor); });
         });
     }
@@ -115,6 +136,12 @@ public:
     }
 
 private:
+    static std::vector<detail::snapshot_part> saved_parts(checkpoint_id id, key_group_range groups,
+                                                          std::vector<saved_state> saved) {
+        detail::require_positive(id, "the checkpoint's id");
+        return detail::parts_to_restore(detail::redis::snapshot_kind, id, groups, std::move(saved));
+    }
+
     any_executor io_;
     // A turn is one call, so a busy back end keeps no thread from uploads or other back ends.
     strand<any_executor> strand_{io_, {.max_turn = 1}};

@@ -18,6 +18,7 @@ public:
     virtual future<job_summary> run() = 0;
     virtual void close() noexcept = 0;
     virtual void cancel() noexcept = 0;
+    virtual future<checkpoint_id> save(saved_point to) = 0;
     [[nodiscard]] virtual job_status status() const = 0;
 };
 
@@ -40,6 +41,15 @@ public:
         lock.unlock();
         if (job && to_cancel) job->cancel();
         if (job && to_close) job->close();
+    }
+
+    template <class = on_use>
+    future<checkpoint_id> save(saved_point to) {
+        std::unique_lock lock(mutex_);
+        const std::shared_ptr<job_handle> job = job_;
+        lock.unlock();
+        if (!job) raise(errc::no_state, "a flow can be saved only once it runs");
+        return job->save(std::move(to));
     }
 
     /// Null until the job is made. Only for the thread that makes the job.

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/adapters/redis/detail/checkpoint_view.hpp>
 #include <tidegate/adapters/redis/detail/history.hpp>
 #include <tidegate/adapters/redis/detail/recent_erasures.hpp>
 #include <tidegate/adapters/redis/detail/recent_reads.hpp>
@@ -42,6 +43,7 @@ struct session {
 
     void restore(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
                  const snapshot_location& where) {
+        view.reset();
         position = {};
         recent = {};
         erasures = {};
@@ -76,6 +78,7 @@ struct session {
     recent_reads recent;
     recent_erasures erasures;
     std::optional<job_keys> keys;
+    std::optional<checkpoint_view> view;
     std::string last_claim;
     key_group_range claimed_groups;
 };

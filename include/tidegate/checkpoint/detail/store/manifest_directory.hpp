@@ -179,6 +179,12 @@ public:
 
     void remove(const std::string& path) const { files_.remove(path); }
 
+    void remove_empty_state_directories(std::uint64_t below_writer) const {
+        files_.remove_empty_directories(root_, [&](std::string_view name) {
+            return number_in(name, "state-").value_or(UINT64_MAX) < below_writer;
+        });
+    }
+
 private:
     static constexpr std::size_t digits = 12;  // so that names sort as their numbers do
 

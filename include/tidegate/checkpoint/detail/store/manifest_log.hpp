@@ -116,7 +116,7 @@ public:
         if (const auto& resumed = found.point.checkpoint) {
             known_[found.number] = {0, found.previous, resumed->id, files_named_by<Use>(*resumed)};
         }
-        has_resumed_ = true;
+        has_resumed_ = may_have_empty_directories_ = true;
         acknowledged_ = found.number;
         try_to_clean_up([&] { clean_up(retained(), leftovers::of_earlier_writers); });
     }
@@ -321,14 +321,17 @@ private:
         for (const std::uint64_t number : kept) {
             for (const auto& file : known_.at(number).files) needed.insert(file.first);
         }
+        bool may_have_emptied = std::exchange(may_have_empty_directories_, false);
         for (const auto& [path, file] : directory_.state_files()) {
             if (file.writer > claim_.number() || needed.contains(path)) continue;
             if (is_kept_as_damaged(path, file.writer)) continue;
             if (file.writer < claim_.number() || which == leftovers::all ||
                 retired_.contains(path)) {
                 directory_.remove(path);
+                may_have_emptied = may_have_emptied || file.writer < claim_.number();
             }
         }
+        if (may_have_emptied) directory_.remove_empty_state_directories(claim_.number());
         retired_.clear();
     }
 
@@ -338,6 +341,7 @@ private:
     bool has_resumed_ = false;        // until then, a damaged checkpoint could pass for the latest
     bool is_in_doubt_ = false;        // the last write of a record failed
     std::uint64_t acknowledged_ = 0;  // the newest checkpoint's record that the caller knows of
+    bool may_have_empty_directories_ = false;
     std::string store_id_;
     std::map<std::uint64_t, summary> known_;
     // The records that had a damage note at the take-over, with a summary if they can be read.

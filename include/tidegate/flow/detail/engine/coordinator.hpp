@@ -15,6 +15,7 @@
 
 #include <tidegate/core/detail/back_off.hpp>
 #include <tidegate/flow/detail/engine/checkpoint_writer.hpp>
+#include <tidegate/flow/detail/engine/job_savepoints.hpp>
 
 namespace tidegate::detail {
 
@@ -36,6 +37,7 @@ public:
             self->phase = job_phase::running;
             if (!self->saved.finished) co_await self->take_checkpoints();
             co_await self->flush_sinks();
+            co_await self->savepoints_.finish(self->saved.checkpoint);
         } catch (...) {
             control.fail(std::current_exception());
         }
@@ -62,6 +64,7 @@ private:
 
     lazy<void> start() {
         const auto steps = std::make_shared<job_start<>>(job);
+        co_await savepoints_.prepare(steps);
         future<recovery_point> recovered = job->store->recover(steps->plan());
         const recovery_point from = co_await std::move(recovered);
         announce(from);
@@ -79,6 +82,8 @@ private:
             rows = steps->saved->record.rows;
             if (saved.finished) co_return;
         }
+        if (options().save_to && !steps->saved)
+            is_drained_ = false;  // so that there is one to save
         job->check_is_running();
         writer_.emplace(job, steps->location_for(from), std::move(rows));
         control().parts.assign(job->network->parts.begin(), job->network->parts.end());
@@ -102,17 +107,20 @@ private:
         return control().steps > saved_steps_;
     }
 
+    /// Whether a checkpoint is needed even with no news.
+    [[nodiscard]] bool is_owed() const { return has_rows_in_doubt_ || savepoints_.is_waiting(); }
+
     lazy<void> take_checkpoints() {
         const std::function<bool()> is_urgent = [this] {
-            return sources().is_over() || control().is_output_full();
+            return sources().is_over() || control().is_output_full() || savepoints_.is_waiting();
         };
         const std::function<bool()> is_needed = [this] {
-            return has_news() || has_rows_in_doubt_ || sources().is_over();
+            return has_news() || is_owed() || sources().is_over();
         };
         for (time_point due = deadline_after(now(), options().checkpoint_every);;) {
             co_await flush_sinks_until(is_urgent, due);
             co_await flush_sinks_until(is_needed, time_point::max());
-            if (sources().is_over() && is_drained_ && !has_news() && !has_rows_in_doubt_) co_return;
+            if (sources().is_over() && is_drained_ && !has_news() && !is_owed()) co_return;
             const time_point begun = co_await take_checkpoint(due);
             const duration pause = options().checkpoint_pause.value_or(now() - begun);
             due = std::max(deadline_after(begun, options().checkpoint_every),
@@ -124,6 +132,7 @@ private:
     lazy<time_point> take_checkpoint(time_point due) {
         time_point begun;
         const std::function<lazy<void>()> attempt = [&] { return attempt_checkpoint(due, begun); };
+        savepoints_.begin_checkpoint();
         co_await retry(attempt);
         writer_->announce_to_backends();
         has_rows_in_doubt_ = false;
@@ -135,6 +144,7 @@ private:
         co_await commit_jointly(positions);
         saved_steps_ = writer_->steps;
         note_saved(writer_->record, writer_->first_position());
+        savepoints_.end_checkpoint(last_id_);
         writer_->report.elapsed = now() - begun;
         if (options().on_checkpoint) options().on_checkpoint(writer_->report);
         co_return begun;
@@ -297,6 +307,7 @@ private:
 
     /// Returns when nothing of the job runs any more.
     lazy<void> shut_down() {
+        co_await savepoints_.shut_down();
         if (job->network) {
             std::vector<future<void>> parts;
             for (job_part<>* each : job->network->parts) parts.push_back(each->shut_down());
@@ -328,6 +339,7 @@ private:
     }
 
     std::optional<checkpoint_writer<>> writer_;
+    job_savepoints<> savepoints_{job};
     checkpoint_id last_id_ = 0;
     std::uint64_t saved_steps_ = 0;
     bool is_drained_ = true;

@@ -42,6 +42,12 @@ public:
         life_->job->store->cancel();
     }
 
+    future<checkpoint_id> save(saved_point to) override {
+        future<checkpoint_id> saved = life_->job->savepoints->ask(std::move(to));
+        life_->job->control.notify();
+        return saved;
+    }
+
     [[nodiscard]] job_status status() const override {
         check_is_home();
         job_status now{.phase = life_->phase, .saved = life_->saved, .checkpoint = life_->pending};

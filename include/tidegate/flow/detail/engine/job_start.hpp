@@ -65,6 +65,16 @@ public:
         return saved ? saved->outputs[sink] : pending_output();
     }
 
+    /// Throws if the job could not resume from a checkpoint that is not in its directory yet.
+    void check_origin(const recovery_point& from, const any_file_system& files) {
+        const job_options& options = control().options;
+        check_settings(from.checkpoint->settings, options.settings,
+                       options.start_from.storage.directory);
+        saved = read_saved_job(*from.checkpoint, control().plan, options, files,
+                               {.checksum = control().environment.store.checksum});
+        check_sinks(from);
+    }
+
     std::optional<saved_job> saved;  // none for a new job
 
 private:

@@ -11,6 +11,7 @@
 
 #include <tidegate/checkpoint/checkpoint_store.hpp>
 #include <tidegate/flow/detail/engine/network.hpp>
+#include <tidegate/flow/detail/engine/savepoint_requests.hpp>
 #include <tidegate/flow/detail/engine/storage_executor.hpp>
 #include <tidegate/future/lazy.hpp>
 #include <tidegate/future/sleep.hpp>
@@ -57,13 +58,16 @@ public:
         job->control.owner = job;
         job->storage = job->make_storage_executor();
         const job_environment& places = job->control.environment;
-        job->store.emplace(job->storage, places.files, places.directory, places.store);
+        job->store.emplace(job->storage, places.files, places.directory,
+                           job->savepoints->keeping_copies(places.store));
         return job;
     }
 
     job_control<> control;
     any_executor storage;
     std::optional<checkpoint_store> store;
+    const std::shared_ptr<savepoint_requests<>> savepoints =
+        std::make_shared<savepoint_requests<>>();
     job_state<> state{control};
     std::unique_ptr<job_network<>> network;
 

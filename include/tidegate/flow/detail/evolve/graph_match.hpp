@@ -117,7 +117,7 @@ private:
     void check_is_new(std::size_t part) const {
         if (!has(old.former_parts, now.parts[part].name)) return;
         refuse("has nothing for " + now.title(part) + ", which an earlier deploy dropped. To " +
-               "roll back, restore the copy of the checkpoints from before that deploy. To " +
+               "roll back, start from a savepoint that was made before that deploy. To " +
                "start it afresh, give it another name");
     }
 

@@ -16,6 +16,7 @@
 #include <tidegate/flow/detail/engine/network.hpp>
 #include <tidegate/flow/detail/evolve/job_evolution.hpp>
 #include <tidegate/flow/detail/saved/version_1.hpp>
+#include <tidegate/flow/detail/savepoint/calls.hpp>
 
 namespace tidegate::detail {
 
@@ -25,6 +26,11 @@ saved_job read_saved_job(const checkpoint_manifest& manifest, flow_plan& plan,
                          const job_options& chosen, const any_file_system& files,
                          channel_reader_options options) {
     const job_entries<> entries(manifest, files, std::move(options));
+    if (entries.find(savepoint_entry) != nullptr) {
+        raise(errc::incompatible,
+              "the job's checkpoint directory is a savepoint, which a job would use up. Give the "
+              "job a new directory, and start it from the savepoint");
+    }
     const const_bytes framed = text_as_bytes(entries.entry("job").description);
     const byte_reader record = unframe(job_format, framed, entries.name);
     job_evolution<> changes(manifest, entries, plan, chosen);
