@@ -1,5 +1,7 @@
 // Savepoints, looking inside checkpoints, and removing them, on each back end.
+#include <algorithm>
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -110,7 +112,8 @@ TEST_CASE("a running job makes a savepoint, and goes on meanwhile", "[savepoint]
     }
     held.poll();
     const tidegate::checkpoint_reader reader({"saved", place.files});
-    CHECK(reader.info().id == std::move(saved).get());
+    const tidegate::checkpoint_id id = std::move(saved).get();
+    CHECK(reader.info().id == id);
     CHECK(rounds_in(reader) == 1);
 
     saved = place.flow->save(savepoint_in("saved"));
@@ -243,13 +246,14 @@ TEST_CASE("a checkpoint shows its keys, state and timers, and stays as it is", "
     const auto listed = tidegate::list_checkpoints(storage);
     REQUIRE(listed.size() == 2);
     CHECK(listed[0].backend == place.backend);
-    CHECK(listed[0].sources.at(0).records == 2 * keys);
-    CHECK(listed[0].sinks.at(0).rows == 2 * keys);
+    CHECK(listed[0].sources.at(0).records == std::uint64_t{2} * keys);
+    CHECK(listed[0].sinks.at(0).rows == std::uint64_t{2} * keys);
     CHECK(listed[0].stages.at(0).state_shape == tidegate::shape_of<account<old_payment>>());
     CHECK(rounds_in(tidegate::checkpoint_reader(storage, listed[1].id)) == 1);
     const tidegate::checkpoint_reader newest(storage);
     CHECK(rounds_in(newest) == 2);
-    CHECK(newest.sizes().at(0).timers == 2 * (2 * payments_in_a_round(0) + keys - 2));
+    CHECK(newest.sizes().at(0).timers ==
+          std::uint64_t{2} * (2 * payments_in_a_round(0) + keys - 2));
     CHECK_THROWS_WITH((newest.for_each<int, int>("accounts", [](const auto&) {})),
                       Contains("stores the state of stage \"accounts\" as {list"));
     CHECK_THROWS_WITH(newest.stage("other"), Contains("it has \"accounts\""));

@@ -17,6 +17,8 @@
 #include <vector>
 
 #include <tidegate/core/callback.hpp>
+#include <tidegate/core/detail/deferred.hpp>
+#include <tidegate/core/field_names.hpp>
 #include <tidegate/core/shape.hpp>
 #include <tidegate/flow/checkpoint_info.hpp>
 #include <tidegate/flow/detail/savepoints.hpp>

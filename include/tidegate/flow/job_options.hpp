@@ -46,7 +46,7 @@ struct job_environment {
     std::string directory;
 
     /// Makes the back end of one subtask, or of several if it is a `shared_state_backend`. The
-    /// default is a `memory_backend`.
+    /// default is a `memory_backend`. For a savepoint it is also called on `io`.
     std::function<any_state_backend()> make_backend{};
     /// For sources that may wait. Give it a thread for each of their splits.
     std::optional<any_executor> reads{};

@@ -16,7 +16,7 @@ namespace tidegate::detail {
 template <class Use = on_use>
 class new_store {
 public:
-    new_store(const storage_site& site, std::vector<job_setting> settings)
+    new_store(const storage_site& site, const std::vector<job_setting>& settings)
         : where{site.files, {}, site.copiers, site.stop},
           log_(std::make_shared<manifest_log<Use>>(directory_of(site), keep_newest{})) {
         const auto refuse_if_used = [&](const found_checkpoint<Use>& found) {
@@ -24,7 +24,7 @@ public:
             raise(errc::already_exists, "'" + site.directory + "' has a checkpoint already");
         };
         refuse_if_used(log_->latest());
-        const found_checkpoint<Use> claimed = log_->claim({.settings = std::move(settings)}, {});
+        const found_checkpoint<Use> claimed = log_->claim({.settings = settings}, {});
         refuse_if_used(claimed);
         log_->resume_from(claimed);
         where.directory = claimed.point.state_directory;

@@ -25,7 +25,7 @@ public:
     /// None for the memory back end, whose files are read and written with no back end.
     static std::optional<any_state_backend> backend_of(const storage_site& site) {
         if (!site.make_backend) return std::nullopt;
-        const deferred<any_state_backend, Use> made = site.make_backend();
+        deferred<any_state_backend, Use> made = site.make_backend();
         if (made.template target<memory_backend>() != nullptr) return std::nullopt;
         made.try_limit_memory(backend_memory);
         return made;
