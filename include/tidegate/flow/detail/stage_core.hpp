@@ -43,6 +43,8 @@ public:
     virtual key_slot* load(const record_header& record, const batch_of_records& in) = 0;
     /// After a call of plain logic: fires the key's timers that are due, and files the slot.
     virtual void finish(call_site& site) = 0;
+    /// For a slot that has changed before a barrier, and has not been saved yet.
+    virtual void save_before_change(key_slot& slot) noexcept = 0;
     /// Throws a `stage_error` around the failure that is being handled.
     [[noreturn]] virtual void fail(const call_site& site) = 0;
     /// Drops what the call has emitted.
@@ -74,10 +76,18 @@ public:
         mark_changed(slot);
     }
 
+    /// Comes before any change to the slot's state or timers.
     [[gnu::always_inline]] void mark_changed(key_slot& slot) {
-        if (slot.changed_at != key_slot::unchanged) return;
-        slot.changed_at = static_cast<std::uint32_t>(changed.size());
+        if (is_among_changed(slot)) return;
+        if (slot.changed_at != key_slot::unchanged) [[unlikely]] {
+            save_before_change(slot);
+        }
+        slot.changed_at = static_cast<std::uint32_t>(changed.size()) ^ era;
         changed.push_back(&slot);
+    }
+
+    [[nodiscard, gnu::always_inline]] bool is_among_changed(const key_slot& slot) const noexcept {
+        return (slot.changed_at ^ era) < key_slot::unchanged / 2;
     }
 
     bool set_timer(key_slot& slot, key_timer timer) {
@@ -90,13 +100,16 @@ public:
         if (timer.tag == key_timer::expiry) {
             raise(errc::invalid_argument, "a timer's tag must be below 2^63 - 1");
         }
-        if (!slot.timers.add(timer)) return false;
+        if (!is_among_changed(slot) && slot.timers.contains(timer)) return false;
         mark_changed(slot);
+        if (!slot.timers.add(timer)) return false;
         return slot.needs_care = true;
     }
 
     slot_index<> index;
-    plain_vector<key_slot*> changed;  // since the back end last saw them
+    plain_vector<key_slot*> changed;  // since the last barrier, and since they were last written
+    /// The top bit of their `changed_at`. Each barrier flips it.
+    std::uint32_t era = 0;
 
     std::vector<rows>* results = nullptr;  // one for each of the stage's output streams
     std::size_t streams = 0;

@@ -124,7 +124,6 @@ private:
         record.state.runs.insert(record.state.runs.end(), part.runs.begin(), part.runs.end());
         queued_[part.subtask] += part.queued;
         report.channel_bytes += part.queued.size();
-        for (future<void>& each : part.writes) writes_.push_back(std::move(each));
         if (part.sink == no_index) return;
         counted_output_ += part.output.size();
         std::string& bytes = unpublished_[part.sink].bytes;
@@ -158,13 +157,8 @@ private:
     }
 
     lazy<void> gather_entries() {
-        auto written = co_await when_all_settled(std::exchange(writes_, {}));
         auto states = co_await when_all_settled(std::exchange(states_, {}));
         auto channels = co_await when_all_settled(std::exchange(channels_, {}));
-        // A back end that has lost a write can save nothing more, so that ends the job.
-        for (const result<void>& each : written) {
-            if (!each) control().fail(each.failure());
-        }
         job_->check_is_running();
         throw_first_cause(states);
         throw_first_cause(channels);
@@ -208,7 +202,6 @@ private:
     checkpoint_manifest manifest_;
     checkpoint_id oldest_kept_ = 0;
     std::vector<std::string> queued_;  // for each subtask
-    std::vector<future<void>> writes_;
     std::vector<future<saved_state>> states_;
     std::vector<future<channel_state>> channels_;
 };

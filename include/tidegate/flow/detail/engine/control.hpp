@@ -36,7 +36,6 @@ struct part_snapshot {
     std::string queued{};
     std::vector<stored_run> runs{};
     std::vector<event_time> watermarks{};
-    std::vector<future<void>> writes{};
 
     std::size_t sink = no_index;
     std::string output{};

@@ -312,9 +312,6 @@ private:
             std::vector<future<void>> parts;
             for (job_part<>* each : job->network->parts) parts.push_back(each->shut_down());
             (void)co_await when_all_settled(std::move(parts));
-            for (part_snapshot& each : control().take_snapshots()) {
-                (void)co_await when_all_settled(std::move(each.writes));
-            }
             const std::function<bool()> reads_have_ended = [this] {
                 return !sources().is_reading();
             };

@@ -69,6 +69,8 @@ protected:
     virtual std::size_t work(const stamp& limit) = 0;
     [[nodiscard]] virtual bool can_save() const { return true; }
     virtual void save(part_snapshot& into) = 0;
+    /// The part has passed the barrier. It may add to `saved`, and report that in a later turn.
+    virtual void hand_in(part_snapshot saved) { control_.report(std::move(saved)); }
     virtual future<void> wait_and_release() { return make_ready_future(); }
 
     /// 0 if the part has passed the newest barrier.
@@ -129,7 +131,7 @@ private:
         passed_ = barrier;
         inputs.pass_markers();
         outputs.send_markers();
-        control_.report(std::move(saved));
+        hand_in(std::move(saved));
         wake();
     }
 

@@ -8,40 +8,28 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <tidegate/flow/detail/engine/intake.hpp>
-#include <tidegate/flow/detail/engine/job_state.hpp>
-#include <tidegate/flow/detail/engine/part.hpp>
+#include <tidegate/flow/detail/engine/keyed_part.hpp>
 #include <tidegate/flow/detail/engine/segment.hpp>
 #include <tidegate/flow/detail/engine/value_text.hpp>
-#include <tidegate/flow/detail/state/table_pager.hpp>
-#include <tidegate/future/settled.hpp>
 
 namespace tidegate::detail {
 
 template <class = on_use>
-class subtask : public job_part<>, protected stage_core {
+class subtask : public keyed_part<> {
 public:
     subtask(job_control<>& control, intake<>& sources, std::size_t stage, std::size_t number,
             job_state<>& state)
-        : job_part(control, {part_kind::subtask, stage, number},
-                   {control.plan.stages[stage].input}),
+        : keyed_part(control, stage, number, state),
           after(control.plan, {true, stage}, control.owners),
-          table(*this, control.plan.stages[stage], state.stages[stage], control.options.key_groups,
-                state.table_budget()),
           code(control.plan.stages[stage].maker->make_code()),
           plan_(control.plan.stages[stage]),
-          sources_(sources),
-          state_(state) {
-        if (!state.backend_of(number).is_a_log()) {
-            pager.emplace(table, plan_, state.backend_of(number), state.groups_of(number).first,
-                          state.round_bytes());
-        }
+          sources_(sources) {
         results = &after.ports;
         streams = plan_.streams;
         stage_core::order = {stamp::timers_of(stage), plan_.input.form};
@@ -56,8 +44,6 @@ public:
     }
 
     segment<> after;  // the user's code between the stage and its edges
-    keyed_table<> table;
-    std::optional<table_pager<>> pager;  // none if the table is the only copy of the state
 
 protected:
     /// Takes records of `from`, up to the index `end` and below `bound`. Returns how many.
@@ -139,18 +125,6 @@ protected:
         while (!watermarks.empty() && watermarks.front() < frontier.time) watermarks.pop_front();
     }
 
-    key_slot* load(const record_header& record, const batch_of_records& in) final {
-        key_slot& slot = table.find_or_add(record, in);
-        if (slot.is_loaded) return &slot;
-        if (table.has_every_key && !table.is_over_budget()) {
-            slot.is_loaded = true;
-        } else if (may_begin_round()) {
-            pager->want(slot);
-            run_round(false);
-        }
-        return slot.is_loaded && !is_fetching_ ? &slot : nullptr;
-    }
-
     [[noreturn]] void fail(const call_site& site) final {
         const failure_place place = place_of(site);
         throw stage_error(
@@ -160,8 +134,7 @@ protected:
     }
 
     future<void> wait_and_release() override {
-        if (!fetched_.valid()) fetched_ = make_ready_future();
-        return std::move(fetched_).then(executor(),
+        return wait_for_backend().then(executor(),
                                         [this, alive = control().owner.lock()] { release(); });
     }
 
@@ -181,13 +154,14 @@ protected:
 private:
     std::size_t work(const stamp& limit) final {
         last_barrier = last_barrier_passed();
+        go_on_saving();
         const std::size_t room = std::min(outputs.room(now()), max_turn);
         const bool is_full = room == 0 || !has_room_for_results();
         // A receiver may need all of one cause before it can take anything.
         const stamp record_limit = is_full ? std::min(limit, last_record_.after_cause()) : limit;
         const std::size_t most = room == 0 ? max_turn : room;
         std::size_t steps = 0;
-        for (std::size_t more = 1; more != 0 && !is_fetching_ && !must_halt(); steps += more) {
+        for (std::size_t more = 1; more != 0 && !is_fetching() && !must_halt(); steps += more) {
             if (steps >= most) {
                 yield();
                 break;
@@ -201,7 +175,7 @@ private:
             }
         }
         has_worked_ = has_worked_ || steps != 0;
-        if (pager) keep_within_budget(steps + steps_between_turns_);
+        keep_within_budget(steps + steps_between_turns_);
         if (next_timer() < std::min(inputs.first().next, limit)) wake_for_barrier();
         send_results();
         return steps + std::exchange(steps_between_turns_, 0);
@@ -229,10 +203,7 @@ private:
     }
 
     std::size_t fire_next() {
-        if (pager && !pager->knows_next_timer()) {
-            if (may_begin_round() && !run_round(true)) yield();
-            return 0;
-        }
+        if (!has_next_timer_at_hand()) return 0;
         key_slot* const slot = table.timers.front();
         if (slot == nullptr) return 1;
         const stamp at = timer_stamp(slot->queued_for, slot->tag);
@@ -278,69 +249,8 @@ private:
             if (before && (site.is_timer || before > next)) next = before;
         }
         if (next == before) return;
-        slot.timers.set_expiry(next);
         mark_changed(slot);
-    }
-
-    // Rounds of the pager.
-
-    /// Between passing a barrier and the start of its snapshot, the subtask may only read.
-    [[nodiscard]] bool may_write() const noexcept {
-        return control().frozen >= last_barrier_passed();
-    }
-
-    /// If not, the coordinator wakes the subtask when the snapshot has begun.
-    [[nodiscard]] bool may_begin_round() const noexcept {
-        return may_write() || !table.is_over_budget();
-    }
-
-    void keep_within_budget(std::size_t calls) {
-        pager->count_calls(calls);
-        if (is_fetching_ || pending_barrier() != 0 || !may_write() || !pager->needs_round()) return;
-        if (!run_round(false) && pager->needs_round()) yield();
-    }
-
-    /// Asks for the keys of the queued records, and for those of the timers that are due, all at
-    /// once. Returns whether the subtask has to wait for the back end.
-    bool run_round(bool is_for_timer) {
-        const std::size_t most = pager->keys_in_a_round();
-        event_time reached = end_of_time;
-        for (const auto& input : inputs.all()) {
-            want_keys_of(input, std::max(most / inputs.all().size(), most / 16));
-            reached = std::min(reached, input.news.frontier.time);
-        }
-        const bool writes = may_write();
-        writes ? pager->make_room() : pager->end_wants();
-        if (writes && pager->index.can_merge()) pager->index.merge();
-        if (is_for_timer) pager->take_timers(reached);
-        return send_batch(writes);
-    }
-
-    bool send_batch(bool writes) {
-        is_fetching_ = pager->has_batch(writes);
-        if (!is_fetching_) return false;
-        fetched_ = pager->send(writes).handle(
-            executor(), [this, alive = control().owner.lock()](result<state_batch> answers) {
-                const auto ended = result<void>::of([&] {
-                    pager->receive(std::move(answers).value());
-                    if (!control().is_stopped() && !send_batch(false)) wake();
-                });
-                if (!ended) control().fail(ended.failure());
-            });
-        fetched_ = std::move(fetched_).recover(inline_executor{}, [](const std::exception_ptr&) {
-            // The workers have closed, which ends the job.
-        });
-        return true;
-    }
-
-    void want_keys_of(const merged_inputs<>::input& input, std::size_t most) {
-        std::size_t first = input.taken;
-        for (const auto& batch : input.batches) {
-            for (std::size_t at = std::exchange(first, 0); at < batch->headers.size(); ++at) {
-                if (most-- == 0) return;
-                pager->want(table.find_or_add(batch->headers[at], *batch));
-            }
-        }
+        slot.timers.set_expiry(next);
     }
 
     /// Each edge's step has added its own records, which are in order.
@@ -356,14 +266,6 @@ private:
 
     void save(part_snapshot& into) final {
         save_visits(into);
-        if (pager) {
-            into.runs = pager->save(into.writes);
-        } else {
-            shared_backend<>& log = state_.backend_of(id().subtask);
-            const std::lock_guard lock(state_.write_locks[id().subtask]);
-            if (log.wants_everything) table.mark_all_new();
-            table.for_each_change([&](key_slot& slot) { table.write(slot, log); });
-        }
         timers_since_.reset();
         has_worked_ = false;
         alarm_at_ = time_point::max();
@@ -404,12 +306,8 @@ private:
 
     const stage_plan& plan_;
     intake<>& sources_;
-    job_state<>& state_;
     stamp last_record_;
     event_time reached_before_end_ = start_of_time;
-
-    bool is_fetching_ = false;
-    future<void> fetched_;
 
     std::size_t steps_between_turns_ = 0;
     bool has_worked_ = false;  // since the last barrier

@@ -4,10 +4,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 
 #include <tidegate/core/detail/prefetch.hpp>
 #include <tidegate/flow/detail/data/keys.hpp>
+#include <tidegate/flow/detail/state/key_bytes.hpp>
 #include <tidegate/flow/detail/state/slot_timers.hpp>
 
 namespace tidegate::detail {
@@ -39,8 +39,9 @@ public:
 
     /// An integer key as a word, or the hash of any other key.
     std::uint64_t tag = 0;
-    /// The slot's place among those that the back end has not seen yet.
-    std::uint32_t changed_at = unchanged;
+    event_time queued_for = 0;
+    event_time listed_for = 0;
+    [[no_unique_address]] slot_timers<> timers;  // the flags fill its padding
 
     bool has_state = false;
     bool is_loaded = false;   // otherwise only the back end knows the state and the timers
@@ -48,25 +49,24 @@ public:
     bool is_queued = false;   // the timer queue has the slot at `queued_for`
     bool is_firing = false;   // among the sorted slots of the time that is being fired
     bool is_stored = false;   // the back end has an entry for the key
-    bool is_in_use = false;   // has a key
 
+    bool has_key : 1 = false;      // one that is not an integer
     bool has_items : 1 = false;    // some of its collections are stored apart
     bool is_listed : 1 = false;    // the timer index has the key at `listed_for`
+    bool is_noted : 1 = false;     // a note for the timer index still needs its key
     bool is_fetching : 1 = false;  // a read of its entry is on its way
     bool is_wanted : 1 = false;    // by the pager's round
     bool is_recent : 1 = false;    // wanted since the pager last thought of evicting it
     bool is_marked : 1 = false;    // for a moment, by a loop that must not take the slot twice
 
+    /// Its place among the slots that the back end has not seen yet, with the stage's `era`.
+    std::uint32_t changed_at = unchanged;
     /// Visits of logic that waits, running or queued.
     std::uint32_t visits = 0;
     /// The size of its entry when that was last read or written.
     std::uint32_t stored_size = 0;
     /// What it counts for in the memory budget.
     std::uint32_t weight = 0;
-
-    event_time queued_for = 0;
-    event_time listed_for = 0;
-    slot_timers<> timers;
 };
 
 using key_slot = basic_key_slot<>;
@@ -78,8 +78,7 @@ public:
     /// By the key's `<`, and then by the bytes.
     [[nodiscard]] virtual bool precedes(const byte_key_slot& other) const = 0;
 
-    std::string encoded_key;
-    timer_key::ref shared_key;  // made when a timer of the key first emits
+    key_bytes encoded_key;
 };
 
 /// The order in which the timers of one time fire.

@@ -55,7 +55,7 @@ public:
 
     /// Valid until the next call.
     [[nodiscard]] std::string_view encoded_key(const key_slot& slot) const {
-        if (has_byte_keys()) return static_cast<const byte_key_slot<>&>(slot).encoded_key;
+        if (has_byte_keys()) return static_cast<const byte_key_slot<>&>(slot).encoded_key.view();
         key_.clear();
         key_.put_number(stored_number(form, slot.tag));
         return bytes_as_text(key_.bytes());
@@ -84,14 +84,26 @@ public:
         weigh(slot);
     }
 
-    /// Calls `write` for each slot that has changed, which must call `write` here.
-    void for_each_change(std::invocable<key_slot&> auto write) {
-        while (!core_.changed.empty()) {
-            key_slot& slot = *core_.changed.back();
-            if (core_.changed.size() > 8) key_slot::prefetch(core_.changed.end()[-8]);
+    /// At a barrier: sets the slots that have changed aside, to be saved as they are now.
+    void freeze() noexcept {
+        std::swap(frozen_, core_.changed);
+        core_.era ^= ~index_bits;
+    }
+
+    [[nodiscard]] bool has_frozen() const noexcept { return !frozen_.empty(); }
+
+    /// Calls `write` for up to `most` of those slots, which must call `write` here.
+    void save_frozen(std::size_t most, std::invocable<key_slot&> auto write) {
+        for (; most != 0 && !frozen_.empty(); --most) {
+            key_slot& slot = *frozen_.back();
+            if (frozen_.size() > 8) key_slot::prefetch(frozen_.end()[-8]);
             write(slot);
             is_blank(slot) ? release(slot) : weigh(slot);
         }
+    }
+
+    void release_if_blank(key_slot& slot) {
+        if (is_blank(slot)) release(slot);
     }
 
     void write(key_slot& slot, entry_sink& sink) {
@@ -121,8 +133,7 @@ public:
         timers.forget(slot);
         entries.forget(slot);
         core_.index.erase(slot);
-        if (has_byte_keys()) static_cast<byte_key_slot<>&>(slot).shared_key.reset();
-        slot.is_in_use = slot.is_loaded = slot.is_stored = slot.is_listed = slot.is_recent = false;
+        slot.is_loaded = slot.is_stored = slot.is_listed = slot.is_recent = false;
         slot.stored_size = 0;
         slots.give_back(slot);
     }
@@ -152,7 +163,8 @@ public:
     bool has_every_key = true;
 
 private:
-    /// A slot's places in the index and the queues, and the write that a barrier makes of it.
+    static constexpr std::uint32_t index_bits = key_slot::unchanged / 2;  // of a `changed_at`
+    /// A slot's places in the index and the queues, and its part of the writes that are under way.
     static constexpr std::size_t slot_overhead = 192;
     static constexpr std::size_t timer_size = 128;
 
@@ -160,16 +172,16 @@ private:
 
     static bool is_blank(const key_slot& slot) noexcept {
         return !slot.has_state && !slot.is_stored && slot.timers.empty() && slot.is_loaded &&
-               !slot.is_firing && slot.visits == 0;
+               !slot.is_firing && !slot.is_noted && slot.visits == 0;
     }
 
     key_slot& add(std::uint64_t tag, std::string_view encoded) {
         key_slot& slot = slots.take();
         slot.tag = tag;
-        if (has_byte_keys()) static_cast<byte_key_slot<>&>(slot).encoded_key = encoded;
+        if (has_byte_keys()) static_cast<byte_key_slot<>&>(slot).encoded_key.assign(encoded);
         slot.set_key();
         core_.index.insert(slot);
-        slot.is_in_use = slot.needs_care = true;
+        slot.needs_care = true;
         return slot;
     }
 
@@ -184,14 +196,16 @@ private:
 
     void forget_change(key_slot& slot) noexcept {
         if (slot.changed_at == key_slot::unchanged) return;
-        key_slot* const last = core_.changed.back();
-        core_.changed[last->changed_at = slot.changed_at] = last;
-        core_.changed.pop_back();
+        plain_vector<key_slot*>& list = core_.is_among_changed(slot) ? core_.changed : frozen_;
+        key_slot* const last = list.back();
+        list[(last->changed_at = slot.changed_at) & index_bits] = last;
+        list.pop_back();
         slot.changed_at = key_slot::unchanged;
     }
 
     stage_core& core_;
     const std::size_t key_groups_;
+    plain_vector<key_slot*> frozen_;
     std::size_t used_ = 0;
     std::size_t next_to_weigh_ = 0;
     mutable byte_writer key_;

@@ -28,7 +28,7 @@ public:
         for (std::size_t at = start_of(hash);; at = next(at)) {
             const auto [tag, slot] = entries_[at];
             if (slot == nullptr) return nullptr;
-            if (tag == hash && static_cast<byte_key_slot<>*>(slot)->encoded_key == encoded) {
+            if (tag == hash && static_cast<byte_key_slot<>*>(slot)->encoded_key.view() == encoded) {
                 return slot;
             }
         }

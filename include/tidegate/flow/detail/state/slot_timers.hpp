@@ -42,6 +42,10 @@ public:
         return (has_first_ ? 1 : 0) + (later_ ? later_->timers.size() : 0);
     }
 
+    [[nodiscard]] bool contains(const key_timer& timer) const {
+        return has_first_ && (timer == first_ || (later_ && later_->timers.contains(timer)));
+    }
+
     /// False if the key has that timer already.
     bool add(key_timer timer) {
         if (!has_first_) {

@@ -149,20 +149,32 @@ public:
     /// False while keys have left the index and are not yet in the queue.
     [[nodiscard]] bool can_save() const noexcept { return due_.empty(); }
 
-    /// Writes everything that has changed, and adds the futures of the batches to `sent`.
-    std::vector<stored_run> save(std::vector<future<void>>& sent) {
-        const auto send_writes = [&] {
-            sent.push_back(
-                backend_.apply(take_writes()).then(inline_executor{}, [](const state_batch&) {}));
-        };
-        table_.for_each_change([&](key_slot& slot) {
-            write(slot);
-            if (writes_.size() >= max_batch) send_writes();
-        });
+    void save_frozen(std::size_t most) {
+        table_.save_frozen(most, [&](key_slot& slot) { write(slot); });
+        if (notes_.size() >= 8 * most) list_timers();
+    }
+
+    /// Once no slot is frozen. The runs are stored when the writes have been sent.
+    std::vector<stored_run> end_saving() {
         list_timers();
-        std::vector<stored_run> runs = index.save();
-        if (!writes_.empty()) send_writes();
-        return runs;
+        return index.save();
+    }
+
+    [[nodiscard]] bool has_writes() const noexcept { return !writes_.empty(); }
+    [[nodiscard]] bool has_full_batch() const noexcept { return writes_.size() >= max_batch; }
+    future<state_batch> send_writes() { return backend_.apply(take_writes()); }
+
+    void write(key_slot& slot) {
+        const bool has_timers = !slot.timers.empty();
+        const event_time time = slot.timers.first().time;
+        if (slot.is_listed != has_timers || (has_timers && slot.listed_for != time)) {
+            if (slot.is_listed) notes_.push_back({slot.listed_for, slot.tag, &slot, -1});
+            if (has_timers) notes_.push_back({time, slot.tag, &slot, 1});
+            slot.is_noted = true;
+            slot.is_listed = has_timers;
+            slot.listed_for = time;
+        }
+        table_.write(slot, *this);
     }
 
     void write(key_group group, std::string_view name, std::optional<std::string_view> value,
@@ -235,18 +247,6 @@ private:
         table_.release(slot);
     }
 
-    void write(key_slot& slot) {
-        const bool has_timers = !slot.timers.empty();
-        const event_time time = slot.timers.first().time;
-        if (slot.is_listed != has_timers || slot.listed_for != time) {
-            if (slot.is_listed) notes_.push_back({slot.listed_for, slot.tag, &slot, -1});
-            if (has_timers) notes_.push_back({time, slot.tag, &slot, 1});
-            slot.is_listed = has_timers;
-            slot.listed_for = time;
-        }
-        table_.write(slot, *this);
-    }
-
     /// Makes a run of the notes of the slots that have just been written.
     void list_timers() {
         const key_order by_key{table_.form == key_form::bytes};
@@ -256,6 +256,10 @@ private:
         });
         for (const new_note& each : notes_) {
             index.add({each.time, each.count, table_.encoded_key(*each.slot)});
+        }
+        for (const new_note& each : notes_) {
+            each.slot->is_noted = false;
+            table_.release_if_blank(*each.slot);
         }
         notes_.clear();
         index.end_run();

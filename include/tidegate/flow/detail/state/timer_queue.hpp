@@ -212,6 +212,7 @@ private:
                 --stale_;
             }
         }
+        if (spare_.size() > 65536) spare_ = plain_vector<entry>();
         if (firing_.size() > 1) sort_firing();
     }
 

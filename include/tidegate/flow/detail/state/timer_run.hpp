@@ -108,7 +108,7 @@ private:
             first_key.tag = word_of_key(pages_.form, first.key);
             return;
         }
-        static_cast<byte_key_slot<>&>(first_key).encoded_key = first.key;
+        static_cast<byte_key_slot<>&>(first_key).encoded_key.assign(first.key);
         first_key.set_key();
     }
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <stop_token>
+#include <string_view>
+#include <vector>
 
 #include <tidegate/flow/detail/stage_core.hpp>
 #include <tidegate/flow/detail/typed/typed_slot.hpp>
@@ -60,8 +62,9 @@ protected:
 
     bool erase_timer(const key_timer& timer) {
         site_.stage->check_thread();
-        if (timer.tag == key_timer::expiry || !slot().timers.erase(timer)) return false;
-        return changing().needs_care = true;
+        if (timer.tag == key_timer::expiry || !slot().timers.contains(timer)) return false;
+        changing().timers.erase(timer);
+        return slot().needs_care = true;
     }
 
     template <class T, std::invocable Make>
@@ -78,10 +81,11 @@ protected:
 private:
     /// Returns the key's place among those of the stage's timers that have emitted.
     std::size_t list_timer_key() const {
-        timer_key::ref& shared = slot().shared_key;
-        if (!shared) shared.reset(new typed_timer_key<Key>(slot().encoded_key));
+        const std::string_view encoded = slot().encoded_key.view();
         std::vector<timer_key::ref>& keys = site_.stage->timer_keys;
-        if (keys.empty() || keys.back() != shared) keys.push_back(shared->share());
+        if (keys.empty() || keys.back()->encoded != encoded) {
+            keys.push_back(timer_key::ref(new typed_timer_key<Key>(encoded)));
+        }
         return keys.size() - 1;
     }
 

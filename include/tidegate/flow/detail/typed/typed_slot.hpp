@@ -3,7 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -59,17 +59,31 @@ private:
 template <class Key>
 class slot_with_key : public byte_key_slot<> {
 public:
-    [[nodiscard]] const Key& key() const noexcept { return *key_; }
+    slot_with_key() noexcept {}  // NOLINT(modernize-use-equals-default): the key starts unborn
+    ~slot_with_key() override { destroy_key(); }
 
-    void set_key() final { key_.emplace(tidegate::decode<Key>(encoded_key)); }
+    [[nodiscard]] const Key& key() const noexcept { return key_; }
+
+    void set_key() final {
+        destroy_key();
+        ::new (static_cast<void*>(std::addressof(key_))) Key(tidegate::decode<Key>(encoded_key.view()));
+        has_key = true;
+    }
 
     [[nodiscard]] bool precedes(const byte_key_slot<>& other) const final {
-        return key_precedes(*key_, encoded_key, static_cast<const slot_with_key&>(other).key(),
-                            other.encoded_key);
+        return key_precedes(key_, encoded_key.view(), static_cast<const slot_with_key&>(other).key(),
+                            other.encoded_key.view());
     }
 
 private:
-    std::optional<Key> key_;
+    void destroy_key() noexcept {
+        if (has_key) key_.~Key();
+        has_key = false;
+    }
+
+    union {
+        Key key_;  // alive while `has_key`
+    };
 };
 
 template <number_key Key>
