@@ -131,6 +131,7 @@ tidegate::job_options options_of(const exactly_once::arguments& given, const csv
         .barriers =
             given.unaligned ? tidegate::barrier_kind::unaligned : tidegate::barrier_kind::aligned,
         .channel_capacity = given.max_in_flight,
+        .max_pending_output = std::size_t{4} << 20U,  // a checkpoint holds several copies of it
         .on_start = [&](const tidegate::recovery_point& from) { report_start(from, input); },
         .on_checkpoint_failure = report_failure};
     // The cache would hide the latency that --state-latency is there to show.

@@ -299,6 +299,41 @@ TEST_CASE("a state expires after its key's latest record, and leaves the back en
     CHECK(job.traffic.sizes.size() == 2);  // that key, and the page with its timer
 }
 
+/// A `keyed_job`'s source and logic. Each event also moves the watermark to its own time.
+struct forgetful_job {
+    using key = int;
+    using record = tidegate::event_time;
+    using state = int;
+
+    bool read(tidegate::job_input<key, record>& input, const std::stop_token& /*stop*/) const {
+        for (const event& each : events) {
+            input.add_watermark(each.time);
+            input.add(each.key, each.time);
+        }
+        return false;
+    }
+    static std::string position() { return {}; }
+    static void resume(std::string_view /*position*/) {}
+
+    static int expire_after() { return 10; }
+    static tidegate::event_time time_of(record time) { return time; }
+    static void on_record(tidegate::job_task<key, state>& at, record /*time*/) {
+        at.emit(std::to_string(++at.state()));
+    }
+
+    std::vector<event> events{{1, 0}, {1, 9}, {2, 18}, {1, 18}, {1, 28}, {2, 28}};
+};
+
+TEST_CASE("a keyed_job's state expires too", "[state]") {
+    test::one_thread site;
+    const auto here = site.loop.get_executor();
+    const tidegate::memory_output output;
+    tidegate::keyed_job job{forgetful_job{}, forgetful_job{}, output, {here, here, here, site.files, "job"}};
+    site.outcome = job.run();
+    site.finish();
+    CHECK(output.contents() == "121311");
+}
+
 TEST_CASE("a time to live can be added, changed and removed", "[state]") {
     const auto [before, after, count] = GENERATE(table<int, int, int>(
         {{0, 100, 1}, {0, 900, 2}, {100, 900, 2}, {900, 100, 1}, {100, 0, 2}}));

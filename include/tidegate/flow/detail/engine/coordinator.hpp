@@ -71,7 +71,7 @@ private:
         std::vector<std::uint64_t> rows(control().plan.sinks.size());
         last_id_ = from.checkpoint ? from.checkpoint->id : 0;
         for (std::size_t sink = 0; sink < rows.size(); ++sink) {
-            const pending_output first = steps->first_commit(sink);
+            pending_output first = steps->first_commit(sink);
             co_await commit(sink, first);
         }
         std::vector<std::string> positions;
@@ -242,13 +242,15 @@ private:
 
     static lazy<void> wait_for(future<void> call) { co_await std::move(call); }
 
-    lazy<void> commit(std::size_t sink, const pending_output& output) {
+    /// Moves from `given`.
+    lazy<void> commit(std::size_t sink, pending_output& given) {
+        const auto output = std::make_shared<const pending_output>(std::move(given));
         const sink_writer& writer = *control().plan.sinks[sink].writer;
         flush_at_ = std::min(flush_at_, deadline_after(now(), writer.flush_after));
-        has_rows_in_doubt_ = has_rows_in_doubt_ || (writer.joint && !output.bytes.empty());
+        has_rows_in_doubt_ = has_rows_in_doubt_ || (writer.joint && !output->bytes.empty());
         const std::function<lazy<void>()> attempt = [&] {
             return wait_for(call_on(job->storage, [job = job, sink, id = last_id_, output] {
-                job->control.plan.sinks[sink].writer->commit(id, output);
+                job->control.plan.sinks[sink].writer->commit(id, *output);
             }));
         };
         co_await retry(attempt);

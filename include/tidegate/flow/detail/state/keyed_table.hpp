@@ -100,6 +100,7 @@ public:
             write(slot);
             is_blank(slot) ? release(slot) : weigh(slot);
         }
+        if (frozen_.empty()) frozen_ = {};
     }
 
     void release_if_blank(key_slot& slot) {
