@@ -132,6 +132,24 @@ need_minio() {
     locked minio from_conda "$minio_prefix" bin/minio minio-server s5cmd
 }
 
+# Installing Debian's prometheus would start a server, so only the one program is taken out of it.
+unpack_promtool() (
+    [[ -e $cache/prometheus/usr/bin/promtool ]] && return
+    say "Installing $cache/prometheus"
+    mkdir -p "$cache/prometheus" && cd "$cache/prometheus" && quietly apt-get download prometheus &&
+        dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x ./usr/bin/promtool && rm prometheus_*.deb
+)
+
+# need_promtool: puts promtool on the path. If it cannot, it returns 1, or exits if this is CI.
+need_promtool() {
+    has_program promtool && return
+    PATH=$PATH:$cache/prometheus/usr/bin
+    locked prometheus unpack_promtool && return
+    [[ -z ${CI:-} ]] || die "could not get promtool from Debian's package prometheus"
+    say "Skipping what needs promtool: please install it, from Prometheus"
+    return 1
+}
+
 # Builds
 
 # configure NAME OPTION...: makes .build/NAME, afresh if the options changed or the tree was moved.

@@ -1,6 +1,7 @@
 // The windowed sum as a job that can be killed at any moment. Started again, it goes on from its
 // last checkpoint, and its output file ends with nothing missing and nothing twice.
 #include <cstdint>
+#include <functional>
 #include <iostream>
 #include <optional>
 #include <stop_token>
@@ -14,6 +15,8 @@
 #include "exactly_once/arguments.hpp"
 #include "exactly_once/savepoints.hpp"
 #include "support/duration.hpp"
+#include "support/input_file.hpp"
+#include "support/job_display.hpp"
 #include "support/row_reader.hpp"
 #include "support/source_position.hpp"
 #include "support/storage.hpp"
@@ -50,24 +53,30 @@ struct windowed_sum {
 /// The input, and all that reading it has decided. It outlives the job, for the summary.
 struct csv_input {
     /// A wrong file or column is refused here, before the output or the checkpoints are touched.
-    explicit csv_input(const support::window_options& options)
+    explicit csv_input(const exactly_once::arguments& options)
         : rules(options),
           reader(options.input, options.columns, support::bookmarks::on, options.formats),
           assigner(rules, std::cerr),
-          keys(options.keys()) {
+          keys(options.keys()),
+          follows(options.follow) {
+        reader.follow(follows);
         reader.read_header();
+        reader.follow(false);  // or a resume would wait for rows that a shorter input does not have
     }
 
     const support::window_rules& rules;
     support::row_reader reader;
     support::window_assigner assigner;
     support::key_style keys;
+    bool follows;
     bool ended = false;
+    std::function<void()> close_job{};
 };
 
 struct csv_source {
     bool read(tidegate::job_input<windowed_sum::key, windowed_sum::record>& input,
-              const std::stop_token& stop) {
+              const std::stop_token& stop) try {
+        csv.reader.follow(csv.follows);
         auto rows = csv.reader.read_some(stop, input.room());
         for (support::row& row : rows) {
             const auto start = csv.assigner.admit(row);
@@ -76,6 +85,9 @@ struct csv_source {
         }
         csv.ended = rows.empty();
         return !csv.ended;
+    } catch (const support::input_closed&) {
+        csv.close_job();
+        return true;
     }
 
     [[nodiscard]] std::string position() const {
@@ -136,7 +148,7 @@ tidegate::job_options options_of(const exactly_once::arguments& given, const csv
         .on_checkpoint_failure = report_failure};
     // The cache would hide the latency that --state-latency is there to show.
     if (given.state_latency.count() != 0) options.memory_budget = 0;
-    return options;
+    return support::with_display(std::move(options), given.checkpoint_dir, given.metrics_file);
 }
 
 void run(const exactly_once::arguments& given) {
@@ -158,7 +170,9 @@ void run(const exactly_once::arguments& given) {
          .make_backend = [&] { return given.backend(io.get_executor(), main.get_executor()); }},
         with_savepoints(options_of(given, input), given, io.get_executor())};
 
+    input.close_job = [&] { job.close(); };
     const tidegate::job_summary done = main.run_until(job.run());
+    if (support::report_if_stopped(done)) return;
     // A job that had finished has resumed its source too, so running it again ends the same way.
     input.assigner.report_end();
     support::print_summary(input.assigner.progress().counts, done.results);

@@ -20,6 +20,7 @@
 
 #include "nexmark/queries.hpp"
 #include "support/command_line.hpp"
+#include "support/job_display.hpp"
 #include "support/run_main.hpp"
 #include "support/temporary_directory.hpp"
 
@@ -53,6 +54,7 @@ struct arguments {
                        directory);
         flags.add_duration({"--checkpoint-every", "DURATION", "Time between checkpoints (1s)"},
                            checkpoint_every, {1ms, 365 * 24h});
+        support::add_metrics_flag(flags, metrics_file);
         flags.parse(argc, argv);
         if (!tidegate::is_local_path(directory)) {
             throw std::invalid_argument("--checkpoint-dir must be a local directory");
@@ -66,12 +68,13 @@ struct arguments {
     std::size_t splits = 2;
     bool uses_rocksdb = false;
     std::string directory;
+    std::string metrics_file;
     std::chrono::milliseconds checkpoint_every = 1s;
 };
 
-/// Returns the number of checkpoints.
-std::size_t run_query(const arguments& given, const nexmark::digest_file& result,
-                      const std::string& directory) {
+/// Returns the number of checkpoints, or none if a signal has stopped the job.
+std::optional<std::size_t> run_query(const arguments& given, const nexmark::digest_file& result,
+                                     const std::string& directory) {
     std::vector<nexmark::event_split> splits;
     splits.reserve(given.splits);
     while (splits.size() < given.splits) {
@@ -91,15 +94,19 @@ std::size_t run_query(const arguments& given, const nexmark::digest_file& result
     if (given.uses_rocksdb) {
         places.make_backend = [&] { return tidegate::rocksdb_backend(io.get_executor()); };
     }
-    std::size_t checkpoints = 0;
-    home.run_until(flow.run(places, {.settings = {{"--query", given.query},
-                                                  {"--events", std::to_string(given.events)},
-                                                  {"--seed", std::to_string(given.seed)}},
-                                     .subtasks = given.subtasks,
-                                     .checkpoint_every = given.checkpoint_every,
-                                     .max_pending_output = std::size_t{4} << 20U,
-                                     .on_checkpoint = [&](const auto&) { ++checkpoints; }}));
-    return checkpoints;
+    const tidegate::job_options options{.settings = {{"--query", given.query},
+                                                     {"--events", std::to_string(given.events)},
+                                                     {"--seed", std::to_string(given.seed)}},
+                                        .subtasks = given.subtasks,
+                                        .checkpoint_every = given.checkpoint_every,
+                                        .max_pending_output = std::size_t{4} << 20U};
+    const tidegate::job_summary done = home.run_until(
+        flow.run(places, support::with_display(options, given.query, given.metrics_file)));
+    if (given.directory.empty() && !done.finished) {
+        throw std::runtime_error("stopped; with a --checkpoint-dir, it could have gone on later");
+    }
+    if (support::report_if_stopped(done)) return std::nullopt;
+    return flow.status().checkpoints;
 }
 
 void run(const arguments& given) {
@@ -109,7 +116,8 @@ void run(const arguments& given) {
     const nexmark::digest_file result{directory + "/digest"};
 
     const auto began = std::chrono::steady_clock::now();
-    const std::size_t checkpoints = run_query(given, result, directory);
+    const std::optional<std::size_t> checkpoints = run_query(given, result, directory);
+    if (!checkpoints) return;
     const std::chrono::duration<double> wall = std::chrono::steady_clock::now() - began;
     const double cpu = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
     rusage usage{};
@@ -119,7 +127,7 @@ void run(const arguments& given) {
     std::cout << given.query << '\t' << given.events << '\t' << digest.rows << '\t' << std::hex
               << std::setfill('0') << std::setw(16) << digest.checksum << std::dec << std::fixed
               << std::setprecision(3) << '\t' << wall.count() << '\t' << cpu << '\t'
-              << usage.ru_maxrss / 1024 << "\ttidegate\t" << checkpoints << std::endl;
+              << usage.ru_maxrss / 1024 << "\ttidegate\t" << *checkpoints << std::endl;
     if (!std::cout) throw std::runtime_error("cannot write to the standard output");
 }
 

@@ -9,6 +9,7 @@
 #include "sessions/arguments.hpp"
 #include "sessions/visit_source.hpp"
 #include "support/format.hpp"
+#include "support/job_display.hpp"
 #include "support/run_main.hpp"
 #include "support/window_writer.hpp"
 
@@ -77,10 +78,13 @@ void run(const sessions::arguments& given) {
 
     const tidegate::job_summary done = tidegate::run(
         flow, given.checkpoint_dir,
-        {.settings = given.settings(),
-         .subtasks = given.subtasks,
-         .checkpoint_every = given.checkpoint_every,
-         .on_start = [&](const tidegate::recovery_point& from) { input.report_start(from); }});
+        support::with_display(
+            {.settings = given.settings(),
+             .subtasks = given.subtasks,
+             .checkpoint_every = given.checkpoint_every,
+             .on_start = [&](const tidegate::recovery_point& from) { input.report_start(from); }},
+            given.checkpoint_dir, given.metrics_file));
+    if (support::report_if_stopped(done)) return;
     input.report_end(done.results - (given.late ? done.late : 0));
 }
 

@@ -12,10 +12,9 @@
 #include <tidegate/adapters/redis.hpp>
 #include <tidegate/adapters/rocksdb.hpp>
 #include <tidegate/checkpoint/memory_backend.hpp>
-#include <tidegate/files/checksum.hpp>
 
 #include "exactly_once/slow_backend.hpp"
-#include "support/input_file.hpp"
+#include "support/job_display.hpp"
 
 namespace exactly_once {
 namespace {
@@ -23,18 +22,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr bool required = true;
-
-std::string fingerprint_of(const std::string& path) {
-    support::input_file file(path);
-    XXH3_state_t hash{};
-    XXH3_64bits_reset(&hash);
-    std::size_t size = 0;
-    for (auto bytes = file.read({}); !bytes.empty(); bytes = file.read({})) {
-        XXH3_64bits_update(&hash, bytes.data(), bytes.size());
-        size += bytes.size();
-    }
-    return std::to_string(size) + " bytes with hash " + std::to_string(XXH3_64bits_digest(&hash));
-}
 
 /// The same for every spelling of the directory.
 std::string job_name_of(std::string directory) {
@@ -89,6 +76,9 @@ arguments::arguments(int argc, const char* const* argv) {
                    from);
     flags.add_number({"--from-checkpoint", "ID", "Which checkpoint of --from (the newest)"},
                      from_checkpoint);
+    flags.add_switch({"--follow", "", "Wait at the end of the input, and leave windows open"},
+                     follow);
+    support::add_metrics_flag(flags, metrics_file);
     flags.parse(argc, argv);
 
     if (output == "-")
@@ -100,9 +90,7 @@ arguments::arguments(int argc, const char* const* argv) {
 }
 
 std::vector<tidegate::job_setting> arguments::settings() const {
-    // A pipe can be read only once, so the source checks it as far as the checkpoint had come.
-    const bool is_file = input != "-" && std::filesystem::is_regular_file(input);
-    return {{"--input", is_file ? fingerprint_of(input) : "a stream"},
+    return {{"--input", tidegate::retired_setting},
             {"--key", columns.key},
             {"--time", columns.time},
             {"--value", columns.value},

@@ -21,7 +21,7 @@ struct arguments : support::window_options {
     /// Throws as command_line::parse does, and also if the output is the input.
     arguments(int argc, const char* const* argv);
 
-    /// What must not change between runs. It reads an input that is a regular file, to hash it.
+    /// What must not change between runs. The source checks the input, as far as it was read.
     [[nodiscard]] std::vector<tidegate::job_setting> settings() const;
 
     /// Opens and locks the output, and changes nothing in it.
@@ -39,6 +39,8 @@ struct arguments : support::window_options {
     std::string state = "memory";
     bool overwrite = false;
     bool allow_volatile_redis = false;
+    bool follow = false;
+    std::string metrics_file;
     std::string savepoint;
     std::string from;
     std::uint64_t from_checkpoint = 0;

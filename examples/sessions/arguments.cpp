@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "support/duration.hpp"
+#include "support/job_display.hpp"
 
 namespace sessions {
 namespace {
@@ -56,6 +57,7 @@ arguments::arguments(int argc, const char* const* argv) {
                        checkpoint_every, {1ms, 365 * 24h});
     flags.add_count({"--subtasks", "N", "Subtasks that share the keys, at most 128 (4)"}, subtasks);
     flags.add_switch({"--overwrite", "", "Let a new job empty --output and --late"}, overwrite);
+    support::add_metrics_flag(flags, metrics_file);
     support::add_reading_flags(flags, *this);
     flags.parse(argc, argv);
     columns.value_is_label = true;

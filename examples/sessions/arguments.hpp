@@ -32,6 +32,7 @@ struct arguments : support::window_options {
     std::chrono::milliseconds checkpoint_every{200};
     std::size_t subtasks = 4;
     bool overwrite = false;
+    std::string metrics_file;
 };
 
 }  // namespace sessions

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <stdexcept>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -10,6 +11,12 @@
 #include "support/descriptor.hpp"
 
 namespace support {
+
+/// A pipe that is followed has been closed. More may come, but not to this process.
+class input_closed : public std::runtime_error {
+public:
+    input_closed() : std::runtime_error("the input was closed before its header") {}
+};
 
 class input_file {
 public:
@@ -22,10 +29,16 @@ public:
     /// Throws std::system_error, with operation_canceled once a stop is requested.
     [[nodiscard]] std::string_view read(const std::stop_token& stop);
 
+    /// Makes `read` wait at the end of a file for more, and throw `input_closed` at the end of a
+    /// pipe. It throws std::runtime_error if the file is cut short or replaced meanwhile.
+    bool follows = false;
+
 private:
-    void wait_for_bytes(const std::stop_token& stop);
+    void wait(const std::stop_token& stop, int file, int milliseconds);
+    void check_can_grow() const;
     [[noreturn]] void fail(int error) const;
 
+    std::string path_;
     std::string name_;
     descriptor file_;
     // A byte in this pipe wakes a read that waits for a quiet input.

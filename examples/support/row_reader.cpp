@@ -156,6 +156,8 @@ public:
         return mark_ == place;
     }
 
+    void follow(bool on) { file_.follows = on; }
+
     [[nodiscard]] const bookmark& position() const { return mark_; }
 
 private:
@@ -228,6 +230,8 @@ void row_reader::read_header(const std::stop_token& stop) { pipeline_->read_head
 std::vector<row> row_reader::read_some(const std::stop_token& stop, std::size_t most) {
     return pipeline_->read_some(stop, most);
 }
+
+void row_reader::follow(bool on) { pipeline_->follow(on); }
 
 bookmark row_reader::position() const { return pipeline_->position(); }
 

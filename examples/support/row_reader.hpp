@@ -52,6 +52,9 @@ public:
     [[nodiscard]] std::vector<row> read_some(const std::stop_token& stop = {},
                                              std::size_t most = SIZE_MAX);
 
+    /// While this is on, the end of the input is as `input_file::follows` says.
+    void follow(bool on);
+
     /// With bookmarks on, the place after the last row that was returned.
     [[nodiscard]] bookmark position() const;
 

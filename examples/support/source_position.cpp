@@ -71,8 +71,14 @@ source_position go_to_position(std::string_view stored, row_reader& reader,
         stored.starts_with(version_2)
             ? tidegate::decode<source_position>(stored.substr(version_2.size()))
             : upgrade(tidegate::decode<version_1_position>(stored), reader, rules);
-    if (!reader.skip_to(position.place) || (position.ended && !reader.read_some().empty())) {
-        refuse_input();
+    if (!reader.skip_to(position.place)) refuse_input();
+    if (position.ended && !reader.read_some().empty()) {
+        throw std::runtime_error(
+            "the checkpoint is of a different input: this one has grown since the job came to its "
+            "end "
+            "and closed every window. To start over, use a new --checkpoint-dir and a new "
+            "--output; "
+            "exactly_once --follow keeps the windows of a growing input open");
     }
     return position;
 }

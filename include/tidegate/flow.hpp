@@ -7,8 +7,10 @@
 #include <tidegate/flow/dataflow.hpp>
 #include <tidegate/flow/lines_of.hpp>
 #include <tidegate/flow/memory_sink.hpp>
+#include <tidegate/flow/metrics.hpp>
 #include <tidegate/flow/range_source.hpp>
 #include <tidegate/flow/rolling_files.hpp>
 #include <tidegate/flow/savepoint.hpp>
 #include <tidegate/flow/state_list.hpp>
 #include <tidegate/flow/state_map.hpp>
+#include <tidegate/flow/status_table.hpp>

@@ -476,9 +476,8 @@ TEST_CASE("a job refuses misuse", "[keyed_job]") {
     run.options.subtasks = 8;
     check_finishes(run, on);
     CHECK(test::code_thrown_by([&] { return run.job->run(); }) == errc::no_state);
-    const auto status = [&] { return run.job->status(); };
-    CHECK(test::on_other_thread([&] { return test::code_thrown_by(status); }) ==
-          errc::wrong_thread);
+    const auto start = [&] { return run.job->run(); };
+    CHECK(test::on_other_thread([&] { return test::code_thrown_by(start); }) == errc::wrong_thread);
 }
 
 TEST_CASE("a job can be closed from any thread", "[keyed_job]") {

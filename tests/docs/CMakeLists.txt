@@ -1,5 +1,8 @@
 # Every cpp block of the README and the docs is a whole program, which must compile and exit 0.
 
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+
 tidegate_precompile(snippet_headers ${check_headers})
 target_compile_options(snippet_headers PRIVATE -O0 -UNDEBUG)
 
@@ -12,6 +15,9 @@ function(add_snippet page number line code)
     target_link_libraries(${target} PRIVATE tidegate_dev)
     if(code MATCHES "<tidegate/adapters/(s3|s5cmd|rocksdb|redis)[.]hpp>")
         target_link_libraries(${target} PRIVATE tidegate::${CMAKE_MATCH_1})
+    endif()
+    if(code MATCHES "<httplib[.]h>")
+        target_link_libraries(${target} PRIVATE PkgConfig::httplib)
     endif()
     target_compile_options(${target} PRIVATE -O0 -UNDEBUG)
     tidegate_reuse_headers(${target} snippet_headers)

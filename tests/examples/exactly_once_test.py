@@ -4,6 +4,7 @@ Usage: exactly_once_test.py EXACTLY_ONCE [unittest arguments]
 It runs under with_minio and with_redis. TIDEGATE_SANITIZE names the program's sanitizers, if any.
 """
 import os
+import pty
 import random
 import shutil
 import signal
@@ -12,7 +13,7 @@ import sys
 import tempfile
 import time
 import unittest
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -180,8 +181,8 @@ class ExactlyOnceTest(unittest.TestCase):
         self.kill_half_way()
         self.assert_refused("--window is '3600000ms'.*'7200000ms'", "--window", "2h")
         self.assert_refused("memory.*RocksDB|rocksdb", "--state", "rocksdb")
-        self.input.write_bytes(DATA[:-2] + b"K\n")
-        self.assert_refused("--input is")
+        self.input.write_bytes(DATA.replace(b"hot", b"hat", 1))
+        self.assert_refused("different input")
         self.input.write_bytes(DATA)
         self.checkpoints = self.checkpoints.rename(self.folder / "moved")
         self.finish()
@@ -227,18 +228,13 @@ class ExactlyOnceTest(unittest.TestCase):
         """Kills the job once it has a checkpoint of these rows, given on stdin."""
         # The next manifest marks the take-over, and the one after it is a checkpoint.
         wanted = self.newest_manifest() + 2
-        deadline = time.monotonic() + DEADLINE_SECONDS
         command = self.command("--input", "-", "--checkpoint-every", "1ms")
         with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
             try:
                 assert job.stdin
                 job.stdin.write(rows)
                 job.stdin.flush()
-                while self.newest_manifest() < wanted:
-                    self.assertIsNone(job.poll())
-                    self.assertLess(time.monotonic(), deadline)
-                    with suppress(subprocess.TimeoutExpired):
-                        job.wait(0.005)
+                self.wait_until(job, lambda: self.newest_manifest() >= wanted)
             finally:
                 job.kill()
 
@@ -289,11 +285,79 @@ class ExactlyOnceTest(unittest.TestCase):
                     log = self.finish("--input", source, data=data, stdin=data)
                     self.assertIn("resuming from checkpoint", log)
 
-    def test_a_bad_row_is_named_again_after_a_restart(self) -> None:
-        self.input.write_bytes(DATA + b"k,yesterday,1,ok\n")
-        lines = DATA.count(b"\n")
+    def test_a_bad_row_is_named_until_it_is_mended_and_the_file_may_grow(self) -> None:
+        half = DATA[: DATA.index(b"\n", len(DATA) // 2) + 1]
+        self.input.write_bytes(half + b"k,yesterday,1,ok\n")
+        lines = half.count(b"\n")
         self.assertEqual(self.run_job().returncode, 1)
         self.assert_refused(f"line {lines + 1}, .*yesterday")
+        self.input.write_bytes(DATA)
+        self.assertIn("resuming from checkpoint", self.finish())
+        self.input.write_bytes(DATA + b"k,1,1,ok\n")
+        self.assert_refused("has grown since .* --follow")
+
+    def wait_until(self, job: "subprocess.Popen[bytes]", holds: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        while not holds():
+            self.assertIsNone(job.poll())
+            self.assertLess(time.monotonic(), deadline)
+            with suppress(subprocess.TimeoutExpired):
+                job.wait(0.005)
+
+    @contextmanager
+    def following(self, *flags: str, stderr: int = subprocess.PIPE) -> Iterator["subprocess.Popen[bytes]"]:
+        command = self.command("--follow=true", "--checkpoint-every=5ms", *flags)
+        with subprocess.Popen(command, stderr=stderr) as job:
+            try:
+                yield job
+            finally:
+                job.kill()
+
+    def test_a_followed_file_grows_by_half_rows_and_a_signal_leaves_its_windows_open(self) -> None:
+        self.input.write_bytes(b"")
+        for stop, end in ((signal.SIGTERM, len(DATA) // 3), (signal.SIGINT, len(DATA) // 2)):
+            before = max(len(self.written()), 100)
+            with self.following() as job, self.input.open("ab", buffering=0) as rows:
+                rows.write(DATA[rows.tell() : end])
+                self.wait_until(job, lambda: len(self.written()) > before)
+                job.send_signal(stop)
+                said = job.communicate(timeout=DEADLINE_SECONDS)[1]
+                self.assertEqual(job.returncode, 0, said)
+                self.assertIn(b"stopped at checkpoint", said)
+            self.assertTrue(EXPECTED[DATA][0].startswith(self.written()))
+        self.input.write_bytes(DATA)
+        self.finish()
+
+    def test_a_followed_pipe_stops_at_its_end_and_a_file_that_is_cut_is_named(self) -> None:
+        done = self.run_job("--input", "-", "--follow=true", "--subtasks=2", stdin=DATA[:-3])
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertLess(len(self.written()), len(EXPECTED[DATA][0]))
+        wanted = self.newest_manifest() + 2
+        with self.following() as job:
+            self.wait_until(job, lambda: self.newest_manifest() >= wanted)
+            self.input.write_bytes(b"")
+            self.assertIn(b"cut short", job.communicate(timeout=DEADLINE_SECONDS)[1])
+        self.input.write_bytes(DATA)
+        self.finish()
+
+    def test_a_terminal_shows_progress(self) -> None:
+        ours, theirs = pty.openpty()
+        with os.fdopen(ours, "rb", buffering=0) as screen, self.following(stderr=theirs):
+            os.close(theirs)
+            shown = b""
+            while b"/s, checkpoint " not in shown:
+                shown += screen.read(1000)
+
+    @unittest.skipUnless(shutil.which("promtool"), "promtool is missing")
+    def test_prometheus_accepts_the_metrics_file_which_replaces_nothing_else(self) -> None:
+        self.assert_refused("--metrics-file would replace", "--metrics-file", str(self.input))
+        metrics = self.folder / "job.prom"
+        self.checkpoints = self.folder / os.fsdecode(b'a "name"\\ \n\xff')
+        self.finish("--metrics-file", str(metrics))
+        page = metrics.read_bytes()
+        self.assertRegex(page, b'tidegate_records_in_total{.*role="source"} [1-9]')
+        check = subprocess.run(["promtool", "check", "metrics"], input=page, capture_output=True)
+        self.assertEqual((check.returncode, check.stdout + check.stderr), (0, b""))
 
 
 if __name__ == "__main__":

@@ -328,7 +328,8 @@ TEST_CASE("a keyed_job's state expires too", "[state]") {
     test::one_thread site;
     const auto here = site.loop.get_executor();
     const tidegate::memory_output output;
-    tidegate::keyed_job job{forgetful_job{}, forgetful_job{}, output, {here, here, here, site.files, "job"}};
+    tidegate::keyed_job job{
+        forgetful_job{}, forgetful_job{}, output, {here, here, here, site.files, "job"}};
     site.outcome = job.run();
     site.finish();
     CHECK(output.contents() == "121311");

@@ -227,13 +227,15 @@ void read_timers(std::string_view input) {
     const inputs parts = split(input);
     stored_timers timers;
     timers.pages.add(parts, 1);
-    for (const stored_run& each : decode<std::vector<stored_run>>(parts[0])) timers.index.adopt(each);
+    for (const stored_run& each : decode<std::vector<stored_run>>(parts[0]))
+        timers.index.adopt(each);
     for (event_time reached = start_of_time; !timers.index.empty();) {
         require(reached <= timers.index.earliest(), "timers must come in the order of their times");
         reached = timers.index.earliest();
         timers.index.take(reached, 3, [](std::string_view /*key*/) {});
         for (timer_run<>* each : std::exchange(timers.index.wanting, {})) {
-            timers.index.set_page(*each, std::optional<std::string>(timers.pages.find(each->page_name())));
+            timers.index.set_page(*each,
+                                  std::optional<std::string>(timers.pages.find(each->page_name())));
         }
     }
 }

@@ -27,6 +27,10 @@ struct job_setting {
     friend bool operator==(const job_setting&, const job_setting&) = default;
 };
 
+/// The value for a setting that a job no longer has. A checkpoint may have any value for it, or
+/// none.
+inline constexpr const char* retired_setting = "\x7fretired";
+
 /// The shape of a type whose values a checkpoint holds, such as {"state", shape_of<totals>()}.
 struct type_shape {
     std::string name;

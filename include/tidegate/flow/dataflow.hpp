@@ -12,11 +12,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <tidegate/flow/detail/engine.hpp>
+#include <tidegate/flow/detail/picture.hpp>
 #include <tidegate/flow/job_options.hpp>
 #include <tidegate/flow/keyed_stream.hpp>
 #include <tidegate/flow/source.hpp>
@@ -32,11 +34,10 @@ job_summary run(dataflow& flow, const std::string& directory, job_options option
 
 /// Holds a flow while it is built, and while it runs. It runs once.
 ///
-/// Thread safety: one thread, which is the job's home. `close()`, `cancel()` and destruction may
-/// come from any thread, and the first two at any time.
-/// Blocking: never.
-/// Lifetime: destruction cancels and does not wait. Once the future of `run` has settled, the job
-/// calls none of its sources, functions and sinks again, unless an executor has closed.
+/// Thread safety: one thread, which is the job's home. Any thread may destroy it, and may call
+/// `close()`, `cancel()` and `status()` at any time. Blocking: never. Lifetime: destruction cancels
+/// and does not wait. Once the future of `run` has settled, the job calls none of its sources,
+/// functions and sinks again, unless an executor has closed.
 class dataflow {
 public:
     template <class = detail::on_use>
@@ -77,20 +78,37 @@ public:
 
     /// Stops reading, finishes what was read, and ends with a checkpoint to resume from. Windows
     /// that are open stay open.
-    void close() noexcept { job_.ask(true, false); }
+    ///
+    /// After half of the timeout, which is `close_timeout` unless given, the work that is left goes
+    /// into that checkpoint undone. Calls that are still running at the timeout are asked to stop,
+    /// and the job then ends with `errc::timed_out` and no further checkpoint.
+    void close() noexcept { job_.close(std::nullopt); }
+    void close(duration timeout) noexcept { job_.close(timeout); }
 
-    /// Ends as soon as running work has, with `errc::cancelled` and no further checkpoint.
-    void cancel() noexcept { job_.ask(false, true); }
+    /// Asks the running calls to stop, and ends as soon as they have, with `errc::cancelled` and no
+    /// further checkpoint.
+    void cancel() noexcept { job_.cancel(); }
 
     /// Takes a checkpoint and makes a savepoint of it, while the job goes on. Any thread may call
     /// it. The future gives the checkpoint's id, and its failure does not end the job.
-    template <class Use = detail::on_use>
+    template <class = detail::on_use>
     future<checkpoint_id> save(saved_point to) {
-        return job_.save<Use>(std::move(to));
+        detail::job_handle* const job = job_.get();
+        if (job == nullptr) detail::raise(errc::no_state, "a flow can be saved only once it runs");
+        return job->save(std::move(to));
     }
 
+    template <class = detail::on_use>
     [[nodiscard]] job_status status() const {
-        return job_.get() != nullptr ? job_.get()->status() : job_status{};
+        const detail::job_handle* const job = job_.get();
+        return job != nullptr ? job->status() : job_status{};
+    }
+
+    /// The sources, stages and sinks, as the text of a Mermaid flowchart.
+    template <class Use = detail::on_use>
+    [[nodiscard]] std::string to_mermaid() const {
+        const detail::job_handle* const job = job_.get();
+        return detail::flow_picture<Use>::of(job != nullptr ? job->plan() : *plan_);
     }
 
 private:

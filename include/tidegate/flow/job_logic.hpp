@@ -46,6 +46,9 @@ public:
     /// Makes the timers up to and including `time` due. One that does not rise is ignored.
     void add_watermark(event_time time) { input_.add_watermark(time); }
 
+    /// Says how many records are left to read, for the job's status.
+    void set_backlog(std::uint64_t records) noexcept { input_.set_backlog(records); }
+
 private:
     source_input<detail::with_its_key<Key, Record>> input_;
 };
@@ -72,7 +75,7 @@ public:
     /// codec may not give back whole passes through that codec after the call.
     [[gnu::always_inline]] State& state() {
         if constexpr (!detail::survives_codec<State>()) {
-            this->site().stage->checks_codecs = true;
+            this->site().stage->checks_codecs = this->site().stage->finishes_every_call = true;
             this->slot().needs_care = true;
         }
         return detail::key_access<Key, State>::state();
@@ -120,9 +123,9 @@ concept has_job_types = encodable<typename L::key> && encodable<typename L::reco
 /// Each subtask has a copy. `on_record(task, record)` and `on_timer(task, time)`, which a logic
 /// that sets no timers may leave out, return nothing or a future, or are coroutines.
 ///
-/// A logic may have a member `time_to_live`, a duration or a number, and `time_of(record)`, which
-/// gives an `event_time`. A key's state is then erased when the watermark is that far past the time
-/// of the key's latest record.
+/// A logic may have `expire_after()`, which gives a duration or a number, and `time_of(record)`,
+/// which gives an `event_time`. A key's state is then erased when the watermark is that far past
+/// the time of the key's latest record.
 template <class L>
 concept job_logic =
     std::copy_constructible<L> && has_job_types<L> &&

@@ -1,4 +1,4 @@
-// What a running flow or `keyed_job` is given, and what it says about itself.
+// What a running flow or `keyed_job` is given.
 //
 //     tidegate::mailbox home;
 //     tidegate::thread_pool workers{4};
@@ -28,6 +28,7 @@
 #include <tidegate/core/upgrade.hpp>
 #include <tidegate/executor/any_executor.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/flow/job_status.hpp>
 #include <tidegate/flow/saved_point.hpp>
 #include <tidegate/order/epoch.hpp>
 
@@ -53,13 +54,6 @@ struct job_environment {
     /// For a back end's whole files. What none accepts is streamed.
     std::vector<any_file_copier> copiers{};
     checkpoint_store_options store{};
-};
-
-struct checkpoint_report {
-    checkpoint_id id = 0;
-    duration elapsed{};               ///< From its start until its output was committed.
-    std::uint64_t channel_bytes = 0;  ///< Of the queued records that it saved.
-    std::uint64_t output_bytes = 0;
 };
 
 struct checkpoint_failure {
@@ -121,6 +115,23 @@ struct job_options {
     /// that a codec leaves out then shows at once.
     bool check_codecs = false;
 
+    /// Called on `home` this often, and once more when the job has ended.
+    callback<void(const job_status&)> on_status{};
+    duration status_every = std::chrono::seconds(1);
+    /// Called on `home` with a sentence that says who holds the job up, when a checkpoint or the
+    /// job's end has taken `overdue_after`, and whenever that time has doubled. Without it, the
+    /// sentence goes to the hook for unread failures.
+    callback<void(const std::string&)> on_overdue{};
+    duration overdue_after = std::chrono::seconds(30);
+    /// How long one call of a stage's logic may take, in the stages that have no `timeout` of their
+    /// own.
+    duration record_timeout = duration::max();
+    /// The timeout of a `close()` that is given none.
+    duration close_timeout = std::chrono::seconds(60);
+    /// Makes SIGINT and SIGTERM close the job. It replaces the handlers of those until the job
+    /// ends.
+    bool close_on_signal = false;
+
     /// How to convert stored values whose types have changed in ways that no rule covers.
     std::vector<type_upgrade> upgrades{};
     /// The sources, stages and sinks that the flow no longer has, and whose part of the checkpoint
@@ -132,31 +143,6 @@ struct job_options {
     saved_point start_from{};
     /// A `savepoint_in`, which the job makes when it has finished or been closed.
     saved_point save_to{};
-};
-
-/// What a job's latest checkpoint covers, counted from the start of its first run.
-struct job_summary {
-    checkpoint_id checkpoint = 0;   ///< 0 if there is none.
-    bool finished = false;          ///< The sources have ended, and all output is committed.
-    std::uint64_t records = 0;      ///< Given by the sources.
-    std::uint64_t results = 0;      ///< Rows in the sinks.
-    std::string source_position{};  ///< Of the first split of the first source.
-    std::uint64_t late = 0;         ///< Records that `event_time` found late.
-};
-
-enum class job_phase { created, restoring, running, stopping, ended };
-
-/// Subtasks are counted through all the stages, those of the first stage first.
-struct job_status {
-    job_phase phase = job_phase::created;
-    job_summary saved{};
-    bool reading = false;                       ///< A call of a source is under way.
-    std::vector<std::size_t> queued{};          ///< Records that wait for each subtask.
-    std::optional<std::size_t> slowest{};       ///< The subtask that the merge waits for.
-    std::size_t unmerged_results = 0;           ///< Waiting for it.
-    std::size_t pending_output = 0;             ///< Bytes that wait for a checkpoint.
-    std::optional<checkpoint_id> checkpoint{};  ///< The one under way.
-    std::vector<std::size_t> barriers_due{};    ///< The subtasks that have not passed its barrier.
 };
 
 }  // namespace tidegate

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include <tidegate/checkpoint/output.hpp>
@@ -23,7 +24,7 @@ namespace tidegate {
 /// The output is that of one record at a time, in the source's order, with each watermark firing
 /// its timers by time and then by key. It does not depend on the number of subtasks or on timing.
 ///
-/// Thread safety: its home only, but for `close()`, `cancel()` and destruction.
+/// Thread safety: `run()` on its home, and the rest on any thread.
 /// Blocking: never.
 /// Lifetime: destruction cancels and does not wait. Once the future of `run()` has settled, the job
 /// calls neither its source, its logic nor its output again, unless an executor has closed.
@@ -70,10 +71,13 @@ public:
     /// once what the source gave in earlier reads is finished and committed.
     future<job_summary> run() { return job_->run(); }
 
-    /// Stops reading, finishes what was read, and ends with a checkpoint to resume from.
-    void close() { job_->close(); }
+    /// Stops reading, finishes what was read, and ends with a checkpoint to resume from. The
+    /// timeout is that of `dataflow::close`.
+    void close() noexcept { job_->close(std::nullopt); }
+    void close(duration timeout) noexcept { job_->close(timeout); }
 
-    /// Ends as soon as running work has, with `errc::cancelled` and no further checkpoint.
+    /// Asks the running calls to stop, and ends as soon as they have, with `errc::cancelled` and no
+    /// further checkpoint.
     void cancel() noexcept { job_->cancel(); }
 
     /// Takes a checkpoint and makes a savepoint of it, while the job goes on. Any thread may call

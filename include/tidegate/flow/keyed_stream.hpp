@@ -8,6 +8,7 @@
 //                                                    tidegate::within{0s, 15min}, make_receipt);
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <string>
@@ -121,9 +122,11 @@ public:
         other.input_.origin().check_is_of(input_.origin().flow());
         using record = std::variant<T, Other>;
         using input = detail::two_inputs<record, Input, OtherInput>;
-        if (time_to_live_ != 0 || other.time_to_live_ != 0) refuse_time_to_live();
+        if (limits_.time_to_live != 0 || other.limits_.time_to_live != 0) refuse_time_to_live();
         constexpr bool both_have_time = HasTime && OtherHasTime;
-        return keyed_stream<Key, record, both_have_time, input>({input_, other.input_});
+        return keyed_stream<Key, record, both_have_time, input>(
+            {input_, other.input_}, nullptr,
+            {.timeout = std::min(limits_.timeout, other.limits_.timeout)});
     }
 
     /// Gives `combine(left, right)` for each pair with one key whose times are `within` the range.
@@ -164,7 +167,7 @@ public:
     ///
     /// Each call then costs a copy of the record, and of the key's state and timers.
     auto dead_letters(stream<dead_letter<T>>& letters) const {
-        return keyed_stream<Key, T, HasTime, Input, true>(input_, &letters, time_to_live_);
+        return keyed_stream<Key, T, HasTime, Input, true>(input_, &letters, limits_);
     }
 
     /// The `process` that follows erases a key's state when the watermark is `time_to_live` past
@@ -175,7 +178,18 @@ public:
                       ".event_time(&Record::time, lateness, tidegate::drop_late) before key_by.");
         return keyed_stream(
             input_, letters_,
-            detail::checked_span(time_to_live, 1, "the argument of", "expire_after"));
+            {detail::checked_span(time_to_live, 1, "the argument of", "expire_after"),
+             limits_.timeout});
+    }
+
+    /// A call of the next stage's functions that takes this long ends the job with
+    /// `errc::timed_out`. With `dead_letters`, a record's call that waits is asked to stop instead,
+    /// through `at.stop_token()`, and its record becomes a dead letter. That call has as long again
+    /// to end.
+    keyed_stream timeout(duration limit) const {
+        if (limit <= duration::zero())
+            detail::raise(errc::invalid_argument, "a timeout must be above zero");
+        return keyed_stream(input_, letters_, {limits_.time_to_live, limit});
     }
 
 private:
@@ -187,8 +201,8 @@ private:
     using joined = std::remove_cvref_t<std::invoke_result_t<Combine&, const T&, const Other&>>;
 
     explicit keyed_stream(Input input, stream<dead_letter<T>>* letters = nullptr,
-                          event_time time_to_live = 0)
-        : input_(std::move(input)), letters_(letters), time_to_live_(time_to_live) {}
+                          detail::stage_limits limits = {})
+        : input_(std::move(input)), letters_(letters), limits_(limits) {}
 
     [[noreturn]] static void refuse_time_to_live() {
         detail::raise(errc::invalid_argument,
@@ -259,10 +273,10 @@ private:
 
     template <class... Results, class Logic>
     auto add_stage(const std::string& name, const std::string& kind, Logic logic) const {
-        if (time_to_live_ != 0 && kind != "process") refuse_time_to_live();
+        if (limits_.time_to_live != 0 && kind != "process") refuse_time_to_live();
         const detail::stream_ports& origin = input_.origin();
-        const std::size_t stage = detail::add_stage<HasDeadLetters>(
-            origin.flow(), name, kind, std::move(logic), time_to_live_);
+        const std::size_t stage =
+            detail::add_stage<HasDeadLetters>(origin.flow(), name, kind, std::move(logic), limits_);
         input_.connect(stage, detail::as_it_is{});
         const auto add_letters = [&] {
             if constexpr (HasDeadLetters) add_stream(stage, *letters_, "the dead letters");
@@ -297,7 +311,7 @@ private:
 
     Input input_;
     stream<dead_letter<T>>* letters_;
-    event_time time_to_live_;  // 0 for none
+    detail::stage_limits limits_;
 };
 
 }  // namespace tidegate

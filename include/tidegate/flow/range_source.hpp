@@ -41,6 +41,9 @@ public:
              --left, ++*next_, ++given_) {
             input.add(**next_);
         }
+        if constexpr (requires { end - *next_; }) {
+            input.set_backlog(static_cast<std::uint64_t>(end - *next_));
+        }
         return *next_ != end;
     }
 
@@ -82,6 +85,7 @@ public:
         for (std::size_t left = input.room(); left > 0 && next_ < count_; --left, next_ += step_) {
             input.add_result_of([&]() -> record { return make_(next_); });
         }
+        input.set_backlog(next_ < count_ ? (count_ - next_ - 1) / step_ + 1 : 0);
         return next_ < count_;
     }
 

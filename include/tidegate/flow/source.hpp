@@ -14,6 +14,8 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -39,6 +41,7 @@ struct read_buffer {
     std::vector<watermark_mark> watermarks{};
     std::size_t room = 1;
     bool is_behind = false;
+    std::optional<std::uint64_t> backlog{};
 };
 
 }  // namespace detail
@@ -74,6 +77,9 @@ public:
     /// Says that there may be records which this read cannot give, as while a connection is down.
     /// The split then does not count as idle.
     void mark_behind() noexcept { buffer_.is_behind = true; }
+
+    /// Says how many records are left to read, for the job's status.
+    void set_backlog(std::uint64_t records) noexcept { buffer_.backlog = records; }
 
 private:
     detail::read_buffer& buffer_;

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -16,48 +17,56 @@ class job_handle {
 public:
     virtual ~job_handle() = default;
     virtual future<job_summary> run() = 0;
-    virtual void close() noexcept = 0;
+    virtual void close(std::optional<duration> timeout) noexcept = 0;
     virtual void cancel() noexcept = 0;
     virtual future<checkpoint_id> save(saved_point to) = 0;
     [[nodiscard]] virtual job_status status() const = 0;
+    /// Only its names and its graph are there throughout.
+    [[nodiscard]] virtual const flow_plan& plan() const noexcept = 0;
 };
 
-/// Lets any thread close or cancel a job, even while the job is being made.
+/// Lets any thread reach a job, and close or cancel it even while the job is being made.
 class job_slot {
 public:
     void set(std::shared_ptr<job_handle> job) {
         std::unique_lock lock(mutex_);
         job_ = std::move(job);
-        lock.unlock();
-        ask(false, false);
+        pass_on(lock);
     }
 
-    /// Passes these requests on, and those that came before there was a job.
-    void ask(bool to_close, bool to_cancel) noexcept {
+    void close(std::optional<duration> timeout) noexcept {
         std::unique_lock lock(mutex_);
-        to_close = is_closed_ = is_closed_ || to_close;
-        to_cancel = is_cancelled_ = is_cancelled_ || to_cancel;
-        const std::shared_ptr<job_handle> job = job_;
-        lock.unlock();
-        if (job && to_cancel) job->cancel();
-        if (job && to_close) job->close();
+        is_closed_ = true;
+        timeout_ = timeout;
+        pass_on(lock);
     }
 
-    template <class = on_use>
-    future<checkpoint_id> save(saved_point to) {
+    void cancel() noexcept {
         std::unique_lock lock(mutex_);
-        const std::shared_ptr<job_handle> job = job_;
-        lock.unlock();
-        if (!job) raise(errc::no_state, "a flow can be saved only once it runs");
-        return job->save(std::move(to));
+        is_cancelled_ = true;
+        pass_on(lock);
     }
 
-    /// Null until the job is made. Only for the thread that makes the job.
-    [[nodiscard]] job_handle* get() const noexcept { return job_.get(); }
+    /// Null until the job is made.
+    [[nodiscard]] job_handle* get() const noexcept {
+        const std::lock_guard lock(mutex_);
+        return job_.get();
+    }
 
 private:
-    std::mutex mutex_;
+    void pass_on(std::unique_lock<std::mutex>& lock) noexcept {
+        const std::shared_ptr<job_handle> job = job_;
+        const bool to_cancel = is_cancelled_;
+        const bool to_close = is_closed_;
+        const std::optional<duration> timeout = timeout_;
+        lock.unlock();
+        if (job && to_cancel) job->cancel();
+        if (job && to_close) job->close(timeout);
+    }
+
+    mutable std::mutex mutex_;
     std::shared_ptr<job_handle> job_;
+    std::optional<duration> timeout_;
     bool is_closed_ = false;
     bool is_cancelled_ = false;
 };

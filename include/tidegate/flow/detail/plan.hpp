@@ -157,6 +157,8 @@ struct stage_plan {
     described_type record_type{};
     described_type state_type{};
     event_time time_to_live = 0;  // 0 for none
+    duration timeout = duration::max();
+    bool has_dead_letters = false;  // as its last stream
     /// Null for plain logic, so that a program with no other does not compile the runner.
     const subtask_maker* waiting = nullptr;
     bool takes_timers = false;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <tidegate/core/checkpoint_id.hpp>
+#include <tidegate/core/detail/spin_lock.hpp>
 #include <tidegate/flow/detail/data/batch.hpp>
 #include <tidegate/flow/detail/data/rows.hpp>
 #include <tidegate/flow/detail/state/slot_index.hpp>
@@ -52,7 +53,7 @@ public:
 
     [[nodiscard]] virtual failure_place place_of(const call_site& site) const = 0;
     [[nodiscard]] virtual subtask_executor get_executor() const = 0;
-    [[nodiscard]] virtual std::stop_token stop_token() const = 0;
+    [[nodiscard]] virtual std::stop_token stop_token(const key_slot& in_call) = 0;
     /// Whether no watermark but the end of the input has reached `time`.
     [[nodiscard]] virtual bool only_end_reaches(event_time time) = 0;
     /// The first watermark at or after `time`. Only for a `keyed_job`.
@@ -103,6 +104,7 @@ public:
         if (!is_among_changed(slot) && slot.timers.contains(timer)) return false;
         mark_changed(slot);
         if (!slot.timers.add(timer)) return false;
+        ++timers_added;
         return slot.needs_care = true;
     }
 
@@ -122,9 +124,15 @@ public:
     checkpoint_id last_barrier = 0;
     std::optional<subtask_executor> waits_on;
     bool takes_timers = false;
-    /// With either of these, every call needs `finish`.
     bool checks_codecs = false;
-    event_time time_to_live = 0;
+    bool finishes_every_call = false;  // for that, a time to live or a timeout
+    std::int64_t timers_added = 0;     // in this run, less those that are gone
+
+    /// The key of the latest call, so that another thread can name it if the call blocks. An
+    /// integer key has the word. A slot changes its `encoded_key` only under the lock.
+    std::atomic<std::uint64_t> word_in_call = 0;
+    std::atomic<const key_slot*> slot_in_call = nullptr;
+    mutable spin_lock key_lock;
 };
 
 /// Logic that waits works on a key in visits. A visit fires the key's timers up to the stamp
@@ -148,8 +156,14 @@ public:
     std::size_t input = 0;    // that the record came from
     bool has_record = false;  // whose call is still to come
     bool has_begun = false;
-    bool is_in_call = false;
+    bool is_timed_out = false;
     std::size_t listed_at = 0;  // among the subtask's unfinished visits
+
+    // For `running_calls`.
+    bool is_in_call = false;
+    time_point waits_since{};
+    key_visit* older = nullptr;
+    key_visit* newer = nullptr;
 };
 
 /// One subtask's copy of the user's logic.

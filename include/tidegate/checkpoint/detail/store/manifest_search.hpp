@@ -104,7 +104,10 @@ void check_settings(const std::vector<job_setting>& stored, const std::vector<jo
                     const std::string& path) {
     deferred<std::map<std::string, std::pair<std::string, std::string>>, Use> both;
     for (const job_setting& each : stored) both[each.name].first = "'" + each.value + "'";
-    for (const job_setting& each : given) both[each.name].second = "'" + each.value + "'";
+    for (const job_setting& each : given) {
+        both[each.name].second = "'" + each.value + "'";
+        if (each.value == retired_setting) both.erase(each.name);
+    }
     const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
     for (const auto& [name, values] : both) {
         if (values.first == values.second) continue;

@@ -5,9 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include <tidegate/channel/channel_state_writer.hpp>
@@ -37,6 +39,8 @@ public:
     void begin(checkpoint_id id, intake_snapshot sources) {
         const job_options& options = control().options;
         manifest_ = {id, options.settings, std::move(sources.positions)};
+        std::erase_if(manifest_.settings,
+                      [](const auto& each) { return each.value == retired_setting; });
         manifest_.shapes = control().plan.shapes;
         record = {options.subtasks, std::move(sources.splits), {}, sources.next_number};
         record.state = job_->state.layout();
@@ -75,10 +79,36 @@ public:
             if (!may_be_published) tell_backends([&](auto& backend) { backend.aborted(id); });
             throw;
         }
+        measure(manifest_);
         committed_rows_ = record.rows;
         for (sink_output& each : unpublished_) each = {};
         outputs = std::move(manifest_.outputs);
         manifest_.states.clear();
+    }
+
+    /// Finds the sizes for `report`. A file is new unless the last checkpoint that it was given has
+    /// it.
+    void measure(const checkpoint_manifest& published) {
+        std::map<std::string, std::uint64_t> files;
+        std::uint64_t inside = 0;
+        for (const source_position& each : published.sources) inside += each.position.size();
+        for (const pending_output& each : published.outputs) inside += each.bytes.size();
+        for (const saved_state& entry : published.states) {
+            inside += entry.description.size();
+            for (const state_handle& each : entry.handles) {
+                if (const auto* file = std::get_if<whole_file>(&each)) {
+                    files[file->path] = file->size;
+                } else {
+                    inside += size_of(each);
+                }
+            }
+        }
+        report.written_bytes = report.total_bytes = inside;
+        for (const auto& [path, size] : files) {
+            report.total_bytes += size;
+            report.written_bytes += files_.contains(path) ? 0 : size;
+        }
+        files_ = std::move(files);
     }
 
     void announce_to_backends() {
@@ -124,6 +154,11 @@ private:
         record.state.runs.insert(record.state.runs.end(), part.runs.begin(), part.runs.end());
         queued_[part.subtask] += part.queued;
         report.channel_bytes += part.queued.size();
+        if (part.stage != no_index) {
+            stored_stage& counts = record.state.stages[part.stage];
+            if (counts.keys) *counts.keys += static_cast<std::uint64_t>(part.keys_added);
+            counts.timers += static_cast<std::uint64_t>(part.timers_added);
+        }
         if (part.sink == no_index) return;
         counted_output_ += part.output.size();
         std::string& bytes = unpublished_[part.sink].bytes;
@@ -200,6 +235,7 @@ private:
     std::size_t counted_output_ = 0;  // the part of that which counts towards `pending_output`
 
     checkpoint_manifest manifest_;
+    std::map<std::string, std::uint64_t> files_;  // of the last checkpoint, with their sizes
     checkpoint_id oldest_kept_ = 0;
     std::vector<std::string> queued_;  // for each subtask
     std::vector<future<saved_state>> states_;

@@ -37,6 +37,10 @@ struct part_snapshot {
     std::vector<stored_run> runs{};
     std::vector<event_time> watermarks{};
 
+    std::size_t stage = no_index;
+    std::int64_t keys_added = 0;  // in this run
+    std::int64_t timers_added = 0;
+
     std::size_t sink = no_index;
     std::string output{};
     std::uint64_t rows = 0;
@@ -84,6 +88,32 @@ public:
     [[nodiscard]] std::exception_ptr first_failure() {
         const std::lock_guard lock(mutex_);
         return first_failure_;
+    }
+
+    // Closing.
+
+    struct close_times {
+        time_point hurry = time_point::max();  // the work that is left is saved, and not done
+        time_point deadline = time_point::max();
+
+        bool operator==(const close_times&) const = default;
+    };
+
+    void close(duration timeout) noexcept {
+        const time_point now = environment.home.now();
+        std::unique_lock lock(mutex_);
+        if (timeout != duration::max()) {
+            closing_.hurry = std::min(closing_.hurry, deadline_after(now, timeout / 2));
+            closing_.deadline = std::min(closing_.deadline, deadline_after(now, timeout));
+        }
+        lock.unlock();
+        stop_reading.request_stop();
+        notify();
+    }
+
+    [[nodiscard]] close_times closing() {
+        const std::lock_guard lock(mutex_);
+        return closing_;
     }
 
     // The coordinator's alarm.
@@ -215,6 +245,7 @@ private:
     std::stop_source stop_;
     std::mutex mutex_;  // guards the rest
     std::stop_source alarm_;
+    close_times closing_;
     std::exception_ptr first_failure_;
     std::vector<std::string> causes_;
     std::vector<part_snapshot> snapshots_;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -13,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/core/detail/back_off.hpp>
 #include <tidegate/flow/detail/engine/checkpoint_writer.hpp>
 #include <tidegate/flow/detail/engine/job_savepoints.hpp>
+#include <tidegate/flow/detail/engine/sink_commits.hpp>
 
 namespace tidegate::detail {
 
@@ -33,26 +32,39 @@ public:
         };
         const std::unique_ptr<job_control<>, decltype(stop)> stopper(&control);
         try {
+            self->watch->start();
             co_await self->start();
-            self->phase = job_phase::running;
-            if (!self->saved.finished) co_await self->take_checkpoints();
-            co_await self->flush_sinks();
-            co_await self->savepoints_.finish(self->saved.checkpoint);
+            self->enter(job_phase::running);
+            if (!self->saved_.finished) co_await self->take_checkpoints();
+            co_await self->sinks_.flush();
+            self->watch->begin_task("the last savepoint has been under way");
+            co_await self->savepoints_.finish(self->saved_.checkpoint);
         } catch (...) {
             control.fail(std::current_exception());
         }
-        self->phase = job_phase::stopping;
+        self->watch->end_task();
+        self->enter(job_phase::stopping);
+        self->watch->expect("the end of the job");
         control.stop();
         co_await self->shut_down();
-        self->phase = job_phase::ended;
+        self->enter(job_phase::ended);
+        self->watch->stop();
         self->throw_any_failure();
-        co_return self->saved;
+        co_return self->saved_;
     }
 
+    void enter(job_phase phase) {
+        phase_ = phase;
+        publish([&](job_progress& progress) {
+            progress.status.phase = phase;
+            if (phase == job_phase::ended) progress.ended = now();
+        });
+    }
+
+    [[nodiscard]] job_phase phase() const noexcept { return phase_; }
+
     const std::shared_ptr<running_job<>> job;
-    job_phase phase = job_phase::created;
-    job_summary saved;
-    std::optional<checkpoint_id> pending;
+    const std::shared_ptr<job_watch<>> watch = std::make_shared<job_watch<>>(job);
 
 private:
     [[nodiscard]] job_control<>& control() const noexcept { return job->control; }
@@ -60,35 +72,46 @@ private:
     [[nodiscard]] intake<>& sources() const noexcept { return job->network->sources; }
     [[nodiscard]] time_point now() const noexcept { return job->home().now(); }
 
+    void publish(const std::function<void(job_progress&)>& edit) {
+        watch->monitor.progress.change(edit);
+    }
+
     // Starting.
 
     lazy<void> start() {
         const auto steps = std::make_shared<job_start<>>(job);
+        watch->begin_task("the job has been restoring its state");
         co_await savepoints_.prepare(steps);
         future<recovery_point> recovered = job->store->recover(steps->plan());
         const recovery_point from = co_await std::move(recovered);
         announce(from);
         std::vector<std::uint64_t> rows(control().plan.sinks.size());
-        last_id_ = from.checkpoint ? from.checkpoint->id : 0;
-        for (std::size_t sink = 0; sink < rows.size(); ++sink) {
-            pending_output first = steps->first_commit(sink);
-            co_await commit(sink, first);
-        }
+        retries_.last_id = from.checkpoint ? from.checkpoint->id : 0;
+        std::vector<pending_output> outputs(rows.size());
+        for (std::size_t sink = 0; sink < rows.size(); ++sink)
+            outputs[sink] = steps->first_commit(sink);
         std::vector<std::string> positions;
         if (steps->saved) positions = steps->saved->positions;
-        co_await commit_jointly(positions);
+        lazy<void> committed = sinks_.commit(std::move(outputs), std::move(positions));
+        co_await std::move(committed);
+        watch->end_task();
         if (steps->saved) {
             note_saved(steps->saved->record, steps->saved->positions[0]);
             rows = steps->saved->record.rows;
-            if (saved.finished) co_return;
+            if (saved_.finished) co_return;
         }
         if (options().save_to && !steps->saved)
             is_drained_ = false;  // so that there is one to save
         job->check_is_running();
+        rows_at_start_ = rows;
         writer_.emplace(job, steps->location_for(from), std::move(rows));
+        if (from.checkpoint) writer_->measure(*from.checkpoint);
         control().parts.assign(job->network->parts.begin(), job->network->parts.end());
         job_control<>::wake_all(control().parts);
+        publish([&](job_progress& progress) { progress.committed.resize(rows_at_start_.size()); });
         sources().start();
+        publish([&](job_progress& progress) { progress.began = now(); });
+        watch->watch_calls();
     }
 
     void announce(const recovery_point& from) const {
@@ -108,7 +131,9 @@ private:
     }
 
     /// Whether a checkpoint is needed even with no news.
-    [[nodiscard]] bool is_owed() const { return has_rows_in_doubt_ || savepoints_.is_waiting(); }
+    [[nodiscard]] bool is_owed() const {
+        return sinks_.has_rows_in_doubt || savepoints_.is_waiting();
+    }
 
     lazy<void> take_checkpoints() {
         const std::function<bool()> is_urgent = [this] {
@@ -118,10 +143,11 @@ private:
             return has_news() || is_owed() || sources().is_over();
         };
         for (time_point due = deadline_after(now(), options().checkpoint_every);;) {
-            co_await flush_sinks_until(is_urgent, due);
-            co_await flush_sinks_until(is_needed, time_point::max());
+            co_await sinks_.flush_until(is_urgent, due);
+            co_await sinks_.flush_until(is_needed, time_point::max());
             if (sources().is_over() && is_drained_ && !has_news() && !is_owed()) co_return;
             const time_point begun = co_await take_checkpoint(due);
+            if (has_had_last_barrier_) co_return;
             const duration pause = options().checkpoint_pause.value_or(now() - begun);
             due = std::max(deadline_after(begun, options().checkpoint_every),
                            deadline_after(now(), pause));
@@ -133,26 +159,31 @@ private:
         time_point begun;
         const std::function<lazy<void>()> attempt = [&] { return attempt_checkpoint(due, begun); };
         savepoints_.begin_checkpoint();
-        co_await retry(attempt);
+        co_await retries_.run(attempt);
         writer_->announce_to_backends();
-        has_rows_in_doubt_ = false;
-        for (std::size_t sink = 0; sink < writer_->outputs.size(); ++sink) {
-            co_await commit(sink, writer_->outputs[sink]);
-        }
-        writer_->outputs.clear();
-        const std::vector<std::string> positions = writer_->positions();
-        co_await commit_jointly(positions);
+        lazy<void> committed = sinks_.commit(std::move(writer_->outputs), writer_->positions());
+        co_await std::move(committed);
         saved_steps_ = writer_->steps;
         note_saved(writer_->record, writer_->first_position());
-        savepoints_.end_checkpoint(last_id_);
+        savepoints_.end_checkpoint(retries_.last_id);
         writer_->report.elapsed = now() - begun;
+        publish([&](job_progress& progress) {
+            progress.status.last_checkpoint = writer_->report;
+            progress.checkpoint_ended = now();
+            ++progress.status.checkpoints;
+            for (std::size_t sink = 0; sink < rows_at_start_.size(); ++sink) {
+                progress.committed[sink] = writer_->record.rows[sink] - rows_at_start_[sink];
+            }
+        });
         if (options().on_checkpoint) options().on_checkpoint(writer_->report);
         co_return begun;
     }
 
     lazy<void> attempt_checkpoint(time_point due, time_point& begun) {
         begun = now();
-        const checkpoint_id id = pending.emplace(++last_id_);
+        const checkpoint_id id = ++retries_.last_id;
+        const std::string name = "checkpoint " + std::to_string(id);
+        publish([&](job_progress& progress) { progress.status.checkpoint = id; });
         // Once the sources are over, the barrier waits for all the work that is left. It is cut
         // short only when the next checkpoint is due, and counts as having begun then.
         const bool drains = sources().is_over();
@@ -161,14 +192,10 @@ private:
         intake_snapshot read = sources().begin_barrier(id);
         job_control<>::wake_all(control().parts);  // timers that have paused must give way
 
-        const std::function<bool()> has_passed = [this] { return control().has_all_snapshots(); };
-        co_await job->until(has_passed, std::max(time_to_overtake(begun), control().patient_until));
-        if (drains) {
-            const std::function<bool()> has_moved = [&] { return has_passed() || has_news(); };
-            co_await job->until(has_moved);
-        }
-        if (!has_passed()) control().overtake(id);
-        co_await job->until(has_passed);
+        watch->expect(name, drains);
+        co_await pass_barrier(id, std::max(time_to_overtake(begun), control().patient_until),
+                              drains);
+        has_had_last_barrier_ = drains && now() >= control().closing().hurry;
         if (drains && due <= now()) begun = std::max(begun, due);
 
         try {
@@ -179,7 +206,39 @@ private:
         }
         job_control<>::wake_all(control().parts);  // the output has room again
         sources().read_all();
+        if (drains) watch->expect(name);
+        watch->begin_task(name + " has been going to storage");
         co_await writer_->publish();
+    }
+
+    /// Waits until every part has saved itself. A barrier that `drains` overtakes only once the job
+    /// has got something done, or the job would never end.
+    lazy<void> pass_barrier(checkpoint_id id, time_point overtake_at, bool drains) {
+        for (bool has_overtaken = false; !control().has_all_snapshots();) {
+            const auto closing = control().closing();
+            if (now() >= closing.deadline) give_up_closing();
+            const bool is_late = now() >= overtake_at;
+            if (now() >= closing.hurry || (is_late && (!drains || has_news()))) {
+                control().overtake(id);
+                has_overtaken = true;
+            }
+            const bool awaits_news = !has_overtaken && is_late;
+            const std::function<bool()> has_changed = [&] {
+                return control().has_all_snapshots() || control().closing() != closing ||
+                       (awaits_news && has_news());
+            };
+            const time_point next = is_late ? closing.hurry : std::min(closing.hurry, overtake_at);
+            co_await job->until(has_changed, has_overtaken ? closing.deadline : next);
+        }
+        job->check_is_running();
+    }
+
+    void give_up_closing() {
+        control().fail(make_failure(errc::timed_out,
+                                    "the job has not closed within its timeout, and will resume "
+                                    "from its last checkpoint: " +
+                                        watch->monitor.status().waiting_for));
+        job->check_is_running();
     }
 
     [[nodiscard]] time_point time_to_overtake(time_point begun) const noexcept {
@@ -189,120 +248,17 @@ private:
     }
 
     void note_saved(const job_record& record, const std::string& position) {
-        saved = {last_id_, record.is_finished(), 0, 0, position};
+        saved_ = {retries_.last_id, record.is_finished(), 0, 0, position};
         for (const split_progress& each : record.splits) {
-            saved.records += each.records;
-            saved.late += each.late;
+            saved_.records += each.records;
+            saved_.late += each.late;
         }
-        for (const std::uint64_t rows : record.rows) saved.results += rows;
+        for (const std::uint64_t rows : record.rows) saved_.results += rows;
         is_drained_ = record.is_drained;
-        pending.reset();
-    }
-
-    // Failures of storage and sinks.
-
-    lazy<void> retry(const std::function<lazy<void>()>& attempt) {
-        using namespace std::chrono_literals;
-        back_off pauses({.initial_delay = 100ms, .max_delay = 10s, .jitter = 0});
-        const std::function<bool()> never = [] { return false; };
-        for (std::optional<time_point> give_up_at;;) {
-            checkpoint_failure failed;
-            try {
-                co_await attempt();
-                co_return;
-            } catch (...) {
-                if (!give_up_at)
-                    give_up_at = deadline_after(now(), options().retry_checkpoints_for);
-                failed = {last_id_, std::current_exception(), pauses.next()};
-                if (control().is_stopped() || is_final(failed.cause) || now() >= *give_up_at) throw;
-            }
-            report(failed);
-            co_await job->until(never, now() + failed.pause);
-        }
-    }
-
-    static bool is_final(const std::exception_ptr& failure) noexcept {
-        const std::error_code code = error_code_of(failure);
-        return code == errc::fenced || code == errc::incompatible || code == errc::newer_format ||
-               code == errc::executor_closed || code == errc::invalid_argument ||
-               code == errc::protocol_error || code == errc::damaged;
-    }
-
-    void report(const checkpoint_failure& failed) const {
-        if (options().on_checkpoint_failure) return options().on_checkpoint_failure(failed);
-        const std::error_code code = error_code_of(failed.cause);
-        const bool is_ours = code && code.category() == error_category();
-        report_unread(make_failure(is_ours ? static_cast<errc>(code.value()) : errc::io_error,
-                                   "checkpoint " + std::to_string(failed.id) +
-                                       " failed, and the job will try again: " +
-                                       std::string(without_prefix(describe(failed.cause)))));
-    }
-
-    // Sinks.
-
-    static lazy<void> wait_for(future<void> call) { co_await std::move(call); }
-
-    /// Moves from `given`.
-    lazy<void> commit(std::size_t sink, pending_output& given) {
-        const auto output = std::make_shared<const pending_output>(std::move(given));
-        const sink_writer& writer = *control().plan.sinks[sink].writer;
-        flush_at_ = std::min(flush_at_, deadline_after(now(), writer.flush_after));
-        has_rows_in_doubt_ = has_rows_in_doubt_ || (writer.joint && !output->bytes.empty());
-        const std::function<lazy<void>()> attempt = [&] {
-            return wait_for(call_on(job->storage, [job = job, sink, id = last_id_, output] {
-                job->control.plan.sinks[sink].writer->commit(id, *output);
-            }));
-        };
-        co_await retry(attempt);
-    }
-
-    /// A new job has no `positions`.
-    lazy<void> commit_jointly(const std::vector<std::string>& positions) {
-        const std::vector<std::shared_ptr<joint_commit>> joints = note_final(positions);
-        for (const std::shared_ptr<joint_commit>& joint : joints) {
-            const commit_context context{control().stop_token(), job->store->writer_check()};
-            const std::function<lazy<void>()> attempt = [&] {
-                return wait_for(
-                    call_on(job->storage, [joint, context] { joint->commit(context); }));
-            };
-            co_await retry(attempt);
-        }
-    }
-
-    /// Returns the joints of the splits and the sinks, each once.
-    std::vector<std::shared_ptr<joint_commit>> note_final(
-        const std::vector<std::string>& positions) {
-        std::vector<std::shared_ptr<joint_commit>> joints;
-        const auto add = [&](const std::shared_ptr<joint_commit>& joint) {
-            if (joint && std::find(joints.begin(), joints.end(), joint) == joints.end())
-                joints.push_back(joint);
-        };
-        std::size_t number = 0;
-        for (const source_plan& source : control().plan.sources) {
-            for (const auto& split : source.splits) {
-                if (!positions.empty()) split->note_final(positions[number++]);
-                add(split->joint);
-            }
-        }
-        for (const sink_plan& each : control().plan.sinks) add(each.writer->joint);
-        return joints;
-    }
-
-    lazy<void> flush_sinks() {
-        if (std::exchange(flush_at_, time_point::max()) == time_point::max()) co_return;
-        const std::function<lazy<void>()> attempt = [this] {
-            return wait_for(call_on(job->storage, [job = job] {
-                for (const sink_plan& each : job->control.plan.sinks) each.writer->flush();
-            }));
-        };
-        co_await retry(attempt);
-    }
-
-    lazy<void> flush_sinks_until(const std::function<bool()>& condition, time_point deadline) {
-        do {
-            co_await job->until(condition, std::min(deadline, flush_at_));
-            if (now() >= flush_at_) co_await flush_sinks();
-        } while (!condition() && now() < deadline);
+        publish([&](job_progress& progress) {
+            progress.status.saved = saved_;
+            progress.status.checkpoint.reset();
+        });
     }
 
     // Ending.
@@ -339,11 +295,14 @@ private:
 
     std::optional<checkpoint_writer<>> writer_;
     job_savepoints<> savepoints_{job};
-    checkpoint_id last_id_ = 0;
+    job_retries<> retries_{*job, *watch};
+    sink_commits<> sinks_{job, retries_};
+    job_phase phase_ = job_phase::created;
+    job_summary saved_;
+    std::vector<std::uint64_t> rows_at_start_;
     std::uint64_t saved_steps_ = 0;
     bool is_drained_ = true;
-    bool has_rows_in_doubt_ = false;  // see joint_commit
-    time_point flush_at_ = time_point::max();
+    bool has_had_last_barrier_ = false;  // the time for closing leaves none for another
 };
 
 }  // namespace tidegate::detail

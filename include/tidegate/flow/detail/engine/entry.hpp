@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <utility>
@@ -25,16 +26,16 @@ public:
 
     future<job_summary> run() override {
         check_is_home();
-        if (life_->phase != job_phase::created) {
+        if (life_->phase() != job_phase::created) {
             raise(errc::no_state, "a job runs once; make another one to resume");
         }
-        life_->phase = job_phase::restoring;
+        life_->enter(job_phase::restoring);
         return spawn(life_->job->home(), coordinator<>::run(life_));
     }
 
-    void close() noexcept override {
-        life_->job->control.stop_reading.request_stop();
-        life_->job->control.notify();
+    void close(std::optional<duration> timeout) noexcept override {
+        job_control<>& control = life_->job->control;
+        control.close(timeout.value_or(control.options.close_timeout));
     }
 
     void cancel() noexcept override {
@@ -48,30 +49,9 @@ public:
         return saved;
     }
 
-    [[nodiscard]] job_status status() const override {
-        check_is_home();
-        job_status now{.phase = life_->phase, .saved = life_->saved, .checkpoint = life_->pending};
-        running_job<>& job = *life_->job;
-        now.pending_output = job.control.pending_output;
-        now.queued.resize(job.control.plan.stages.size() * job.control.options.subtasks);
-        if (job.control.parts.empty()) return now;
-        now.reading = job.network->sources.is_reading();
-        std::size_t number = 0;
-        stamp lowest = stamp::last();
-        for (const auto& stage : job.network->stages) {
-            for (const auto& each : stage.subtasks) {
-                for (auto& input : each->inputs.all())
-                    now.queued[number] += input.channel.check().queued;
-                const auto results = each->outputs.load_of_first();
-                now.unmerged_results += results.queued;
-                if (results.frontier < lowest) now.slowest = number;
-                lowest = std::min(lowest, results.frontier);
-                if (each->last_barrier_passed() < now.checkpoint)
-                    now.barriers_due.push_back(number);
-                ++number;
-            }
-        }
-        return now;
+    [[nodiscard]] job_status status() const override { return life_->watch->monitor.status(); }
+    [[nodiscard]] const flow_plan& plan() const noexcept override {
+        return life_->job->control.plan;
     }
 
 private:

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <utility>
@@ -98,11 +99,14 @@ public:
     void acknowledge() {
         for (input& each : all_) {
             if (each.finished == 0) continue;
+            records_taken_ += each.finished;
             const bool waits = each.channel.finish(std::exchange(each.finished, 0), each.emptied);
             each.emptied.clear();
             if (waits && each.sender != nullptr) each.sender->wake();
         }
     }
+
+    [[nodiscard]] std::uint64_t records_taken() const noexcept { return records_taken_; }
 
     [[nodiscard]] bool all_are_marked() const noexcept {
         return std::all_of(all_.begin(), all_.end(),
@@ -161,6 +165,7 @@ private:
     result_order order_;
     std::deque<input> all_;
     std::vector<input*> heap_;
+    std::uint64_t records_taken_ = 0;
 };
 
 }  // namespace tidegate::detail

@@ -59,7 +59,7 @@ public:
         std::unique_lock lock(mutex_);
         for (const auto& each : splits) {
             each->jumps.note(each->progress);
-            each->note_news(now());
+            each->note_news(each->last_record = now());
             each->outputs.send_frontier(each->frontier());
         }
         idleness_.start(splits, control_.cuts.size());
@@ -112,6 +112,28 @@ public:
         return std::nullopt;
     }
 
+    [[nodiscard]] std::vector<part_reading> readings_of(std::size_t source) const {
+        std::vector<part_reading> all;
+        const std::lock_guard lock(mutex_);
+        for (const auto& each : splits) {
+            if (each->source != source) continue;
+            all.push_back(each->reading);
+            all.back().watermark = each->frontier().time;
+        }
+        return all;
+    }
+
+    /// The split whose records would come next, and when it last gave any.
+    [[nodiscard]] std::optional<std::pair<std::string, time_point>> next_split() const {
+        const std::lock_guard lock(mutex_);
+        const split* next = splits[0].get();
+        for (const auto& each : splits) {
+            if (each->frontier() < next->frontier()) next = each.get();
+        }
+        if (next->progress.has_ended || next->is_held_back) return std::nullopt;
+        return std::pair(title_of_split(*next), next->last_record);
+    }
+
     /// It ends the job once what came before it is committed.
     [[nodiscard]] std::exception_ptr source_failure() const {
         const std::lock_guard lock(mutex_);
@@ -140,8 +162,7 @@ public:
         const split& from = *splits[at.split()];
         const auto before = from.jumps.records_before(at.turn());
         return (before ? "record " + std::to_string(*before + 1) : "an earlier record") + " of " +
-               (from.plan.splits.size() > 1 ? "split " + std::to_string(from.index) + " of " : "") +
-               control_.plan.name_of({false, from.source});
+               title_of_split(from);
     }
 
     /// For a failure of the code after a producer, while that failure is being handled.
@@ -171,6 +192,11 @@ private:
                            [&](const auto& each) { return holds(*each); });
     }
 
+    [[nodiscard]] std::string title_of_split(const split& one) const {
+        return (one.plan.splits.size() > 1 ? "split " + std::to_string(one.index) + " of " : "") +
+               control_.plan.name_of({false, one.source});
+    }
+
     static std::string name_in_checkpoint(const split& of) {
         return of.plan.name + (of.index == 0 ? "" : '/' + std::to_string(of.index));
     }
@@ -190,12 +216,14 @@ private:
             return;
         }
         // A read that stays in the processor's cache is faster than a longer one.
-        const std::size_t room = std::min(from.outputs.room(now()),
+        const time_point asked = now();
+        const std::size_t room = std::min(from.outputs.room(asked),
                                           std::max<std::size_t>(2048, 512 * from.outputs.size()));
         if (room == 0 || control_.is_output_full()) {
             from.is_held_back = true;
-            return;
+            return from.reading.time.set(activity::held_back, asked);
         }
+        from.reading.time.set(activity::idle, asked);
         from.is_reading = true;
         lock.unlock();
         const job_environment& places = control_.environment;
@@ -218,6 +246,10 @@ private:
         if (!gave_records || control_.stop_reading.stop_requested()) return time_point::min();
         split_progress progress = from.progress;
         from.is_processing = true;
+        // The time in a source that may wait is not work.
+        from.reading.running_since = from.never_waits ? began : now();
+        from.reading.time.set(activity::busy, *from.reading.running_since);
+        from.reading.backlog = from.worker.backlog();
         lock.unlock();
         try {
             from.worker.process(progress);
@@ -270,14 +302,17 @@ private:
     }
 
     void publish(split& from, const split_progress& progress, bool is_news) {
+        from.reading.records_in += progress.records - from.progress.records;
+        from.reading.late += progress.late - from.progress.late;
         from.progress = progress;
         from.position.swap(from.worker.position);
         for (const auto& edge : from.worker.after.edges) {
             from.next_number =
                 std::max(from.next_number, edge.writer->next_order - stamp::first_of_edge(edge.id));
         }
-        if (is_news) from.note_news(now());
+        if (is_news) from.note_news(from.last_record = now());
         from.outputs.send(from.frontier(), from.worker.watermarks);
+        from.reading.records_out = from.outputs.records_sent();
         count_step();
     }
 
@@ -288,8 +323,11 @@ private:
 
     void end_read(split& from, time_point next_read) {
         std::unique_lock lock(mutex_);
+        const time_point ended = now();
         from.is_reading = false;
-        from.is_pausing = next_read != time_point::min() && next_read > now();
+        from.reading.running_since.reset();
+        from.reading.time.set(activity::idle, ended);
+        from.is_pausing = next_read > ended;
         const bool pauses = from.is_pausing;
         const bool is_last = from.progress.has_ended || control_.stop_reading.stop_requested();
         lock.unlock();

@@ -75,6 +75,8 @@ public:
             dropped.erase(found);
             added.has_unlisted_timers = added.before.has_unlisted_timers && !backends[0].is_a_log();
             added.now.time_to_live = plan.time_to_live;
+            if (backends[0].is_a_log())
+                added.now.keys = added.now.timers = 0;  // until they are loaded
             if (added.upgrade || added.has_unlisted_timers ||
                 added.now.time_to_live != added.before.time_to_live) {
                 ++added.now.generation;
@@ -105,7 +107,9 @@ public:
 
     /// Each table has an equal share.
     [[nodiscard]] std::size_t table_budget() const noexcept {
-        return backends[0].is_a_log() ? keyed_table<>::no_budget : tables_budget_ / tables();
+        return backends[0].is_a_log()
+                   ? keyed_table<>::no_budget
+                   : std::min(tables_budget_ / tables(), keyed_table<>::no_budget - 1);
     }
 
     /// Even a job with no budget at all reads its keys in batches.

@@ -8,11 +8,13 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <mutex>
 #include <optional>
 #include <utility>
 
+#include <tidegate/core/detail/unique_function.hpp>
 #include <tidegate/flow/detail/engine/job_state.hpp>
 #include <tidegate/flow/detail/engine/part.hpp>
 #include <tidegate/flow/detail/state/table_pager.hpp>
@@ -79,6 +81,17 @@ protected:
         }
     }
 
+    /// After `calls` calls of the logic in this run.
+    void note_state(part_reading& into, std::uint64_t calls) const {
+        into.keys_added = table.keys_added;
+        into.timers_added = timers_added;
+        into.cache_misses = pager ? pager->misses : 0;
+        // Keys are fetched ahead of their calls, and a count must not fall.
+        into.cache_hits = std::max(into.cache_hits, calls - std::min(calls, into.cache_misses));
+        into.fetching_since.reset();
+        if (is_fetching_ || is_writing_) into.fetching_since = asked_at_;
+    }
+
     /// Settles when the back end has answered everything.
     future<void> wait_for_backend() {
         std::vector<future<void>> calls;
@@ -94,6 +107,9 @@ private:
     void hand_in(part_snapshot saved) final {
         if (backend_.wants_everything) table.mark_all_new();
         table.freeze();
+        saved.stage = id().index;
+        saved.keys_added = table.keys_added;
+        saved.timers_added = timers_added;
         saving_ = std::move(saved);
         go_on_saving();
     }
@@ -144,11 +160,13 @@ private:
 
     /// Calls `take` on the part's strand. A failure of the back end ends the job.
     future<void> on_answer(future<state_batch> sent, unique_function<void(state_batch)> take) {
+        asked_at_ = now();
         return std::move(sent)
             .handle(executor(),
                     [this, take = std::move(take),
                      alive = control().owner.lock()](result<state_batch> answers) mutable {
-                        const auto ended = result<void>::of([&] { take(std::move(answers).value()); });
+                        const auto ended =
+                            result<void>::of([&] { take(std::move(answers).value()); });
                         if (!ended) control().fail(ended.failure());
                     })
             .recover(inline_executor{}, [](const std::exception_ptr&) {
@@ -211,6 +229,7 @@ private:
     std::optional<part_snapshot> saving_;
     bool is_fetching_ = false;
     bool is_writing_ = false;
+    time_point asked_at_{};
     future<void> fetched_;
     future<void> written_;
 };

@@ -39,13 +39,19 @@ public:
     /// How many records to send next. With 0, the sender is woken when that may have changed.
     std::size_t room(time_point now) {
         adapt(now);
+        // Many channels share the room of a few, or their records would not stay in the cache.
+        const std::size_t shared = limit_ / std::max<std::size_t>(links_.size() / 4, 1);
+        const std::size_t full =
+            least_ == most_ ? limit_ : std::max(shared, std::min<std::size_t>(limit_, 512));
         std::size_t longest = 0;
         for (const link& each : links_) {
-            longest = std::max(longest, each.channel->check(limit_).queued);
+            longest = std::max(longest, each.channel->check(full).queued);
         }
         // At least half of the limit, so that full channels are not topped up a record at a time.
-        return longest >= limit_ ? 0 : limit_ - std::min(longest, limit_ / 2);
+        return longest >= full ? 0 : limit_ - std::min(longest, limit_ / 2);
     }
+
+    [[nodiscard]] std::uint64_t records_sent() const noexcept { return records_sent_; }
 
     void send(const stamp& frontier, std::span<const event_time> watermarks = {}) {
         for (std::size_t index = 0; index < links_.size(); ++index) {
@@ -59,6 +65,7 @@ public:
                 for (column& each : to.filling->columns) each.pass_through_codec();
             }
             to.told = frontier_for(to, frontier);
+            records_sent_ += records;
             to.channel->send(to.filling, records, to.told, watermarks);
             if (!to.filling) to.filling = std::make_unique<batch_of_records>(to.kinds);
             batches_[index] = to.filling.get();
@@ -147,6 +154,7 @@ private:
     std::size_t limit_;
     duration period_;
     time_point period_start_{};
+    std::uint64_t records_sent_ = 0;
     bool checks_codecs_;
 };
 

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/flow/detail/engine/gauges.hpp>
 #include <tidegate/flow/detail/engine/outputs.hpp>
 #include <tidegate/flow/detail/saved/queued_record.hpp>
 #include <tidegate/future/promise.hpp>
@@ -57,8 +58,20 @@ public:
     [[nodiscard]] const std::vector<record_kind>& kinds() const noexcept { return kinds_; }
     [[nodiscard]] const result_order& order() const noexcept { return order_; }
 
-    /// Any thread.
+    /// Any thread may call these three, but for a collector's `backlog` and `reading`.
     [[nodiscard]] checkpoint_id last_barrier_passed() const noexcept { return passed_; }
+
+    [[nodiscard]] std::size_t backlog() {
+        std::size_t queued = 0;
+        for (auto& each : inputs.all()) queued += each.channel.check().queued;
+        return queued;
+    }
+
+    [[nodiscard]] virtual part_reading reading() {
+        part_reading now = gauges.read();
+        now.backlog = backlog();
+        return now;
+    }
 
     merged_inputs<> inputs;
     channel_outputs<> outputs;
@@ -71,6 +84,9 @@ protected:
     virtual void save(part_snapshot& into) = 0;
     /// The part has passed the barrier. It may add to `saved`, and report that in a later turn.
     virtual void hand_in(part_snapshot saved) { control_.report(std::move(saved)); }
+    /// Adds what only the derived class knows, at the end of a turn. Returns what the part does
+    /// until its next turn.
+    virtual activity note(part_reading& /*into*/) { return activity::idle; }
     virtual future<void> wait_and_release() { return make_ready_future(); }
 
     /// 0 if the part has passed the newest barrier.
@@ -103,11 +119,16 @@ protected:
     /// Below this, the part has finished everything. `work` keeps it up to date.
     stamp frontier;
     std::deque<event_time> watermarks;  // of a keyed_job, from the frontier on
+    published<part_reading> gauges;
 
 private:
     void take_turn() noexcept {
         wake_flag_.lower();
         if (control_.is_stopped()) return;
+        gauges.change([began = now()](part_reading& reading) {
+            reading.time.set(activity::busy, began);
+            reading.running_since = began;
+        });
         try {
             inputs.receive(watermarks);
             const checkpoint_id barrier = pending_barrier();
@@ -115,12 +136,22 @@ private:
             inputs.acknowledge();
             steps_ += steps;
             control_.count_steps(steps);
-            if (barrier == 0 || !inputs.all_are_marked() || control_.is_stopped()) return;
-            const bool reached_cut = !(frontier < control_.cuts[piece]);
-            if ((reached_cut || is_overtaken()) && can_save()) pass(barrier, reached_cut);
+            if (barrier != 0) pass_if_ready(barrier);
         } catch (...) {
             control_.fail(std::current_exception());
         }
+        gauges.change([this, ended = now()](part_reading& reading) {
+            reading.running_since.reset();
+            reading.records_in = inputs.records_taken();
+            reading.watermark = frontier.time;
+            reading.time.set(note(reading), ended);
+        });
+    }
+
+    void pass_if_ready(checkpoint_id barrier) {
+        if (!inputs.all_are_marked() || control_.is_stopped()) return;
+        const bool reached_cut = !(frontier < control_.cuts[piece]);
+        if ((reached_cut || is_overtaken()) && can_save()) pass(barrier, reached_cut);
     }
 
     void pass(checkpoint_id barrier, bool reached_cut) {

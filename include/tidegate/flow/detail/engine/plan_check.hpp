@@ -1,6 +1,7 @@
 // Refuses a flow that cannot run.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <vector>
@@ -21,6 +22,10 @@ public:
         require_positive(options.max_per_key, "max_per_key");
         require_positive(options.channel_capacity, "channel_capacity");
         require_positive(options.max_pending_output, "max_pending_output");
+        if (std::min({options.status_every, options.overdue_after, options.record_timeout}) <=
+            duration::zero()) {
+            refuse("status_every, overdue_after and record_timeout must be above zero");
+        }
         check_size(plan);
         for (std::size_t port = 0; port < plan.ports.size(); ++port) check_readers(plan, port);
         options.settings.push_back({"key_groups", std::to_string(options.key_groups)});

@@ -39,6 +39,7 @@ public:
         return buffer_.records->size() != 0 || !has_more_;
     }
 
+    [[nodiscard]] std::optional<std::uint64_t> backlog() const noexcept { return buffer_.backlog; }
     [[nodiscard]] bool is_behind() const noexcept { return buffer_.is_behind; }
 
     /// Fills the batches of the edges with what was read, and moves `progress` on.

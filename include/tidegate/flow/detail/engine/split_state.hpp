@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/flow/detail/engine/gauges.hpp>
 #include <tidegate/flow/detail/engine/outputs.hpp>
 #include <tidegate/flow/detail/engine/split.hpp>
 
@@ -101,6 +102,7 @@ struct split_state {
 
     // The intake's lock guards the rest.
     split_progress progress;
+    part_reading reading;
     std::string position;
     std::uint64_t next_number = 0;
     unsigned empty_reads = 0;
@@ -113,6 +115,7 @@ struct split_state {
     turn_jumps<> jumps;
     stamp reached;  // by its own records or by the clock, and not by following the others
     time_point last_news{};
+    time_point last_record{};  // or watermark
     time_point quiet_until{};  // the source is known to have had nothing up to then
     event_time watermark_at_last_news = start_of_time;
     bool is_idle = false;

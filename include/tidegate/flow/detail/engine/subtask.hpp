@@ -4,10 +4,12 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -17,6 +19,7 @@
 #include <tidegate/flow/detail/engine/keyed_part.hpp>
 #include <tidegate/flow/detail/engine/segment.hpp>
 #include <tidegate/flow/detail/engine/value_text.hpp>
+#include <tidegate/flow/detail/status_words.hpp>
 
 namespace tidegate::detail {
 
@@ -29,18 +32,40 @@ public:
           after(control.plan, {true, stage}, control.owners),
           code(control.plan.stages[stage].maker->make_code()),
           plan_(control.plan.stages[stage]),
-          sources_(sources) {
+          sources_(sources),
+          timeout_(plan_.timeout != duration::max() ? plan_.timeout
+                                                    : control.options.record_timeout) {
         results = &after.ports;
         streams = plan_.streams;
         stage_core::order = {stamp::timers_of(stage), plan_.input.form};
         halt = &control.halt;
         takes_timers = plan_.takes_timers;
         checks_codecs = control.options.check_codecs;
-        time_to_live = plan_.time_to_live;
+        finishes_every_call =
+            checks_codecs || plan_.time_to_live != 0 || timeout_ != duration::max();
     }
 
     void restore_watermarks(const std::vector<event_time>& saved) {
         watermarks.assign(saved.begin(), saved.end());
+    }
+
+    /// Any thread may call these three.
+    [[nodiscard]] duration timeout() const noexcept { return timeout_; }
+
+    [[nodiscard]] part_reading reading() final {
+        part_reading now = keyed_part::reading();
+        std::optional<held_key> blocked = key_on_thread(now);
+        if (blocked && (!now.oldest_call || blocked->since < now.oldest_call->since)) {
+            now.oldest_call = std::move(blocked);
+        }
+        return now;
+    }
+
+    /// A call that holds the subtask's thread cannot notice its own timeout.
+    void fail_if_blocked() {
+        const std::optional<held_key> blocked = key_on_thread(gauges.read());
+        if (!blocked || now() - blocked->since < timeout_) return;
+        fail_for_timeout({plan_.name, value_text<>::of(plan_.key_shape, blocked->encoded), ""});
     }
 
     segment<> after;  // the user's code between the stage and its edges
@@ -60,6 +85,30 @@ protected:
     /// Whether none of the user's calls is running.
     [[nodiscard]] virtual bool is_at_rest() const { return true; }
     virtual void save_visits(part_snapshot& /*into*/) {}
+
+    [[nodiscard]] bool has_dead_letters() const noexcept { return plan_.has_dead_letters; }
+
+    [[nodiscard]] std::exception_ptr timeout_failure() const {
+        return make_failure(errc::timed_out, "the call has not ended within its timeout of " +
+                                                 time_in_words(timeout_));
+    }
+
+    [[noreturn]] void fail_for_timeout(const failure_place& place) const {
+        try {
+            rethrow(timeout_failure());
+        } catch (...) {
+            fail_at(place);
+        }
+    }
+
+    void note_call(const key_slot& slot) noexcept {
+        word_in_call.store(slot.tag, std::memory_order_relaxed);
+        slot_in_call.store(&slot, std::memory_order_relaxed);
+    }
+
+    [[nodiscard]] std::stop_token stop_token(const key_slot& /*in_call*/) override {
+        return control().stop_token();
+    }
 
     /// For work that is done between turns.
     void count_step() {
@@ -91,24 +140,40 @@ protected:
     key_timer pop_timer(key_slot& slot) {
         mark_changed(slot);
         const key_timer due = slot.timers.pop();
-        if (due.tag == key_timer::expiry) slot.clear_state();
+        note_call(slot);
+        ++timers_fired_;
+        if (due.tag == key_timer::expiry) {
+            slot.clear_state();
+        } else {
+            --timers_added;
+        }
         return due;
     }
 
     void after_call(const call_site& site) {
+        if (!finishes_every_call) return;
         key_slot& slot = *site.slot;
+        if (timeout_ != duration::max()) {
+            gauges.change([next = now()](part_reading& reading) {
+                if (reading.running_since) reading.running_since = next;
+            });
+        }
         if (checks_codecs && slot.has_state) {
             byte_writer encoded;
             slot.encode_state(encoded);
             slot.decode_state(byte_reader(encoded.bytes()));
         }
-        if (time_to_live != 0) renew(site);
+        if (plan_.time_to_live != 0) renew(site);
     }
 
     /// Passes the rows in the stage's ports through the code after the stage, into the batch for
     /// the collector. `keys` are those of the rows' timers.
     void fill_batch(std::vector<timer_key::ref>& keys) {
         batch_of_records& out = *outputs.batches()[0];
+        for (std::size_t port = 0; port < streams; ++port) {
+            const bool is_dead = plan_.has_dead_letters && port + 1 == streams;
+            (is_dead ? dead_letters_ : emitted_) += after.ports[port].values.size();
+        }
         try {
             after.run();
         } catch (...) {
@@ -125,17 +190,17 @@ protected:
         while (!watermarks.empty() && watermarks.front() < frontier.time) watermarks.pop_front();
     }
 
-    [[noreturn]] void fail(const call_site& site) final {
-        const failure_place place = place_of(site);
-        throw stage_error(
-            place, "tidegate: stage \"" + place.stage + "\" failed on key " + place.key + ", at " +
-                       place.position + ": " +
-                       std::string(without_prefix(describe(std::current_exception()))));
+    [[nodiscard]] failure_place place_of(const call_site& site) const final {
+        const stamp cause = site.is_timer ? timer_stamp(site.time) : site.at;
+        return {plan_.name, value_text<>::of(plan_.key_shape, table.encoded_key(*site.slot)),
+                sources_.position_of(cause)};
     }
+
+    [[noreturn]] void fail(const call_site& site) final { fail_at(place_of(site)); }
 
     future<void> wait_and_release() override {
         return wait_for_backend().then(executor(),
-                                        [this, alive = control().owner.lock()] { release(); });
+                                       [this, alive = control().owner.lock()] { release(); });
     }
 
     /// One watermark can make any number of timers due. They pause while the output is full, and an
@@ -155,6 +220,7 @@ private:
     std::size_t work(const stamp& limit) final {
         last_barrier = last_barrier_passed();
         go_on_saving();
+        is_in_logic_.store(true, std::memory_order_relaxed);
         const std::size_t room = std::min(outputs.room(now()), max_turn);
         const bool is_full = room == 0 || !has_room_for_results();
         // A receiver may need all of one cause before it can take anything.
@@ -174,11 +240,41 @@ private:
                 more = take_next(std::min(record_limit, timer), most - steps);
             }
         }
+        is_in_logic_.store(false, std::memory_order_relaxed);
+        is_full_ = is_full;
         has_worked_ = has_worked_ || steps != 0;
         keep_within_budget(steps + steps_between_turns_);
         if (next_timer() < std::min(inputs.first().next, limit)) wake_for_barrier();
         send_results();
         return steps + std::exchange(steps_between_turns_, 0);
+    }
+
+    activity note(part_reading& into) final {
+        into.records_out = emitted_;
+        into.dead_letters = dead_letters_;
+        note_state(into, into.records_in + timers_fired_);
+        if (!is_at_rest() || is_fetching()) return activity::busy;
+        return is_full_ || control().is_output_full() ? activity::held_back : activity::idle;
+    }
+
+    /// Any thread. The call may have begun later, since the clock is read once for many calls.
+    [[nodiscard]] std::optional<held_key> key_on_thread(const part_reading& known) const {
+        if (!known.running_since || !is_in_logic_.load(std::memory_order_relaxed)) return {};
+        if (table.form != key_form::bytes) {
+            return held_key{encode_key_word(table.form, word_in_call), *known.running_since};
+        }
+        const std::lock_guard lock(key_lock);
+        const auto* slot = static_cast<const byte_key_slot<>*>(slot_in_call.load());
+        if (slot == nullptr) return {};
+        return held_key{std::string(slot->encoded_key.view()), *known.running_since};
+    }
+
+    /// Nests the failure that is being handled.
+    [[noreturn]] static void fail_at(const failure_place& place) {
+        throw stage_error(place,
+                          "tidegate: stage \"" + place.stage + "\" failed on key " + place.key +
+                              (place.position.empty() ? "" : ", at " + place.position) + ": " +
+                              std::string(without_prefix(describe(std::current_exception()))));
     }
 
     /// Returns how many records it has dealt with.
@@ -245,7 +341,7 @@ private:
         const std::optional<event_time> before = slot.timers.expiry();
         std::optional<event_time> next;
         if (slot.has_state) {
-            next = expiry_after(std::max(site.time, site.at.time), time_to_live);
+            next = expiry_after(std::max(site.time, site.at.time), plan_.time_to_live);
             if (before && (site.is_timer || before > next)) next = before;
         }
         if (next == before) return;
@@ -276,6 +372,9 @@ private:
         alarm_.cancel();
         code.reset();
         after.release_code();
+        std::unique_lock lock(key_lock);
+        slot_in_call = nullptr;
+        lock.unlock();
         table.slots.clear();
         if (pager) pager->index.clear();
     }
@@ -284,14 +383,7 @@ private:
         for (rows& stream : *results) stream.drop(site.at);
     }
 
-    [[nodiscard]] failure_place place_of(const call_site& site) const final {
-        const stamp cause = site.is_timer ? timer_stamp(site.time) : site.at;
-        return {plan_.name, value_text<>::of(plan_.key_shape, table.encoded_key(*site.slot)),
-                sources_.position_of(cause)};
-    }
-
     [[nodiscard]] subtask_executor get_executor() const final { return executor(); }
-    [[nodiscard]] std::stop_token stop_token() const final { return control().stop_token(); }
 
     bool only_end_reaches(event_time time) final {
         if (time > reached_before_end_)
@@ -306,8 +398,15 @@ private:
 
     const stage_plan& plan_;
     intake<>& sources_;
+    const duration timeout_;
     stamp last_record_;
     event_time reached_before_end_ = start_of_time;
+
+    std::atomic<bool> is_in_logic_ = false;
+    bool is_full_ = false;
+    std::uint64_t emitted_ = 0;
+    std::uint64_t dead_letters_ = 0;
+    std::uint64_t timers_fired_ = 0;
 
     std::size_t steps_between_turns_ = 0;
     bool has_worked_ = false;  // since the last barrier

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include <tidegate/flow/detail/engine/held_results.hpp>
+#include <tidegate/flow/detail/engine/running_calls.hpp>
 #include <tidegate/flow/detail/engine/subtask.hpp>
 #include <tidegate/future/lazy.hpp>
 #include <tidegate/order/keyed_runner.hpp>
@@ -122,15 +123,15 @@ private:
             try {
                 future<void> pending = start_next_call(visit);
                 if (pending.valid() && !pending.is_ready()) {
-                    visit.is_in_call = true;
-                    ++calls_running_;
+                    calls_.add(visit, now());
+                    if (calls_.oldest() == &visit) note_oldest_call();
                     return pending;
                 }
                 if (pending.valid()) std::move(pending).get();
             } catch (...) {
                 on_call_failed(visit);
             }
-            after_call(visit.site);
+            finish(visit.site);
         }
         return {};
     }
@@ -179,6 +180,7 @@ private:
         visit.has_begun = true;
         site.is_timer = has_timer_due(*site.slot, visit.target);
         if (!site.is_timer) {
+            note_call(*site.slot);
             visit.has_record = false;
             site.at = visit.target;
             site.time = visit.record_time;
@@ -195,6 +197,66 @@ private:
         if (visit.site.is_timer || !visit.divert(std::current_exception())) fail(visit.site);
     }
 
+    /// A call that was asked to stop has failed, however it ends.
+    void on_call_ended(key_visit& visit, std::exception_ptr failure) {
+        if (std::exchange(visit.is_timed_out, false)) failure = timeout_failure();
+        if (!failure) return;
+        try {
+            rethrow(failure);
+        } catch (...) {
+            on_call_failed(visit);
+        }
+    }
+
+    // Calls that take long.
+
+    void note_oldest_call() {
+        const key_visit* const oldest = calls_.oldest();
+        gauges.change([&](part_reading& reading) {
+            if (oldest == nullptr) return reading.oldest_call.reset();
+            held_key& held =
+                reading.oldest_call ? *reading.oldest_call : reading.oldest_call.emplace();
+            held.encoded = table.encoded_key(*oldest->site.slot);
+            held.since = oldest->waits_since;
+        });
+        watch_oldest_call();
+    }
+
+    void watch_oldest_call() {
+        if (calls_.empty() || timeout() == duration::max() || std::exchange(is_watching_, true))
+            return;
+        const time_point deadline = deadline_after(calls_.oldest()->waits_since, timeout());
+        timeout_alarm_ = executor().execute_at(deadline, [this, owner = control().owner] {
+            const auto alive = owner.lock();
+            if (!alive || control().is_stopped()) return;
+            const auto ended = result<void>::of([&] { time_out_calls(); });
+            if (!ended) control().fail(ended.failure());
+        });
+    }
+
+    void time_out_calls() {
+        while (!calls_.empty() && now() - calls_.oldest()->waits_since >= timeout()) {
+            key_visit& visit = *calls_.oldest();
+            if (visit.site.is_timer || !has_dead_letters() || visit.is_timed_out) {
+                fail_for_timeout(place_of(visit.site));
+            }
+            visit.is_timed_out = true;
+            calls_.remove(visit);
+            calls_.add(visit, now());
+            calls_.stop_of(*visit.site.slot).request_stop();
+        }
+        is_watching_ = false;
+        note_oldest_call();
+    }
+
+    [[nodiscard]] std::stop_token stop_token(const key_slot& in_call) override {
+        const bool is_the_jobs =
+            timeout() == duration::max() || !has_dead_letters() || control().is_stopped();
+        if (is_the_jobs) return control().stop_token();
+        check_thread();
+        return calls_.stop_of(in_call).get_token();
+    }
+
     struct unfinished_visit {
         lazy<void> operator()() {
             if (!alive) alive = owner.lock();
@@ -204,13 +266,16 @@ private:
                     pending = self->advance(*visit);
                 }
                 while (pending.valid()) {
+                    std::exception_ptr failure;
                     try {
                         co_await std::move(pending);
                     } catch (...) {
-                        self->on_call_failed(*visit);
+                        failure = std::current_exception();
                     }
+                    const bool was_in_call = self->leave_call(*visit);
+                    self->on_call_ended(*visit, std::move(failure));
                     if (self->control().is_stopped()) break;
-                    self->end_call(*visit);
+                    if (was_in_call) self->end_call(*visit);
                     pending = self->advance(*visit);
                 }
                 if (!self->control().is_stopped()) self->end(*visit);
@@ -229,11 +294,19 @@ private:
         future<void> pending;  // none if the visit has not begun
     };
 
+    /// False if the visit had only paused.
+    bool leave_call(key_visit& visit) {
+        if (!visit.is_in_call) return false;
+        const bool was_oldest = calls_.oldest() == &visit;
+        calls_.remove(visit);
+        if (was_oldest) note_oldest_call();
+        return true;
+    }
+
     void end_call(key_visit& visit) {
-        if (!std::exchange(visit.is_in_call, false)) return;
-        after_call(visit.site);
+        finish(visit.site);
         count_step();
-        if (--calls_running_ == 0 && pending_barrier() != 0) wake();
+        if (calls_.empty() && pending_barrier() != 0) wake();
     }
 
     void end(const key_visit& visit) {
@@ -242,7 +315,7 @@ private:
         unfinished_.pop_back();
         key_slot& slot = *visit.site.slot;
         if (--slot.visits == 0) file(slot);
-        const bool holds_barrier = calls_running_ == 0 && pending_barrier() != 0;
+        const bool holds_barrier = calls_.empty() && pending_barrier() != 0;
         if (holds_barrier || has_overdue_timer() || unfinished_.empty()) wake();
     }
 
@@ -267,7 +340,7 @@ private:
         return timer < furthest_ && !timer.has_cause_of(furthest_);
     }
 
-    [[nodiscard]] bool is_at_rest() const override { return calls_running_ == 0; }
+    [[nodiscard]] bool is_at_rest() const override { return calls_.empty(); }
 
     [[nodiscard]] bool has_room_for_results() const override {
         return held_.size() + sent_early_ <
@@ -320,19 +393,27 @@ private:
     }
 
     future<void> wait_and_release() override {
+        timeout_alarm_.cancel();
+        calls_.stop_all();
         resume_paused();
         return runner_.drain().then(executor(), [this, alive = control().owner.lock()] {
             return subtask::wait_and_release();
         });
     }
 
-    void finish(call_site& /*site*/) override {}
+    void finish(call_site& site) override {
+        after_call(site);
+        table.count(*site.slot);
+        calls_.forget_stop(*site.slot);
+    }
 
     held_results<> held_;
     keyed_runner<key_slot*, policy> runner_;
     std::vector<key_visit*> unfinished_;
     std::vector<std::pair<key_visit*, promise<void>>> paused_;
-    std::size_t calls_running_ = 0;
+    running_calls<> calls_;
+    timer timeout_alarm_;
+    bool is_watching_ = false;
     std::size_t sent_early_ = 0;  // results that count as held until the frontier has passed them
     stamp sent_early_until_;
     stamp furthest_;  // of the visits that have begun

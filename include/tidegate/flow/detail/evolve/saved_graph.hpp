@@ -9,10 +9,9 @@
 #include <vector>
 
 #include <tidegate/flow/detail/plan.hpp>
+#include <tidegate/flow/job_status.hpp>
 
 namespace tidegate::detail {
-
-enum class part_role : std::uint8_t { source, stage, sink };
 
 struct graph_part {
     part_role role = part_role::source;

@@ -24,10 +24,12 @@ struct stored_stage {
     event_time time_to_live = 0;  // 0 for none
     /// A job with the memory back end has all its timers in memory, and writes no runs.
     bool has_unlisted_timers = false;
+    std::optional<std::uint64_t> keys = 0;  // version 1 did not count them
+    std::uint64_t timers = 0;
 
     static auto fields(auto& self) {
         return std::tie(self.name, self.id, self.generation, self.time_to_live,
-                        self.has_unlisted_timers);
+                        self.has_unlisted_timers, self.keys, self.timers);
     }
 };
 

@@ -167,9 +167,7 @@ private:
             co_await end_rounds();
             auto timer = first;
             for (const auto& [owner, slot] : wanted) {
-                slot->timers.add({timer++->time});
-                owner->table.mark_changed(*slot);
-                owner->table.file(*slot);
+                owner->table.add_timer(*slot, {timer++->time});
             }
         }
     }

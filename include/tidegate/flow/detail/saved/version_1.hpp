@@ -34,7 +34,7 @@ public:
         source.has_ended = codec<bool>::decode(in);
         const std::uint64_t merged = get_position(in);
         job_.record = {subtasks, {source}, {in.get_number()}, 1, merged >= last_position_};
-        job_.record.state = {unique_label(), subtasks, {{"logic"}}};
+        job_.record.state = {unique_label(), subtasks, {{.name = "logic", .keys = std::nullopt}}};
         in.expect_end();
 
         job_.states = entries_.states(subtasks);

@@ -45,11 +45,12 @@ public:
 
     bool has_state = false;
     bool is_loaded = false;   // otherwise only the back end knows the state and the timers
-    bool needs_care = false;  // the call under way may have left a new timer, or nothing
+    bool needs_care = false;  // the call under way may have left a new timer or state, or none
     bool is_queued = false;   // the timer queue has the slot at `queued_for`
     bool is_firing = false;   // among the sorted slots of the time that is being fired
-    bool is_stored = false;   // the back end has an entry for the key
 
+    bool is_stored : 1 = false;    // the back end has an entry for the key
+    bool is_counted : 1 = false;   // among the stage's keys
     bool has_key : 1 = false;      // one that is not an integer
     bool has_items : 1 = false;    // some of its collections are stored apart
     bool is_listed : 1 = false;    // the timer index has the key at `listed_for`

@@ -8,6 +8,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -72,16 +73,26 @@ public:
             if (!slot.timers.empty()) timers.add(slot);  // which the timer index may not list yet
         }
         slot.is_loaded = true;
+        // The checkpoint has the counts, unless every key is loaded at the start.
+        slot.is_counted = budget != no_budget;
+        if (!slot.is_counted) core_.timers_added += slot.timers.count();
         weigh(slot);
     }
 
     /// After a call of the logic: queues the slot's timer, or frees the slot if nothing is left.
     void file(key_slot& slot) {
         slot.needs_care = false;
+        count(slot);
         if (!slot.timers.empty()) timers.add(slot);
         // Asking the back end about the key again would cost a round trip for each record.
         if (has_every_key && is_blank(slot)) return release(slot);
         weigh(slot);
+    }
+
+    void count(key_slot& slot) noexcept {
+        const bool is_a_key = slot.has_state || !slot.timers.empty();
+        keys_added += (is_a_key ? 1 : 0) - (slot.is_counted ? 1 : 0);
+        slot.is_counted = is_a_key;
     }
 
     /// At a barrier: sets the slots that have changed aside, to be saved as they are now.
@@ -115,6 +126,12 @@ public:
 
     void mark_changed(key_slot& slot) { core_.mark_changed(slot); }
 
+    void add_timer(key_slot& slot, const key_timer& timer) {
+        mark_changed(slot);
+        if (slot.timers.add(timer)) ++core_.timers_added;
+        file(slot);
+    }
+
     /// For a back end that has lost everything.
     void mark_all_new() {
         for (std::size_t index = 0; index < slots.size(); ++index) {
@@ -135,6 +152,7 @@ public:
         entries.forget(slot);
         core_.index.erase(slot);
         slot.is_loaded = slot.is_stored = slot.is_listed = slot.is_recent = false;
+        slot.is_counted = false;
         slot.stored_size = 0;
         slots.give_back(slot);
     }
@@ -162,6 +180,7 @@ public:
     const std::size_t budget;
     /// Whether the back end holds nothing that is not here too.
     bool has_every_key = true;
+    std::int64_t keys_added = 0;  // in this run, less those that are gone
 
 private:
     static constexpr std::uint32_t index_bits = key_slot::unchanged / 2;  // of a `changed_at`
@@ -179,7 +198,10 @@ private:
     key_slot& add(std::uint64_t tag, std::string_view encoded) {
         key_slot& slot = slots.take();
         slot.tag = tag;
-        if (has_byte_keys()) static_cast<byte_key_slot<>&>(slot).encoded_key.assign(encoded);
+        if (has_byte_keys()) {
+            const std::lock_guard lock(core_.key_lock);
+            static_cast<byte_key_slot<>&>(slot).encoded_key.assign(encoded);
+        }
         slot.set_key();
         core_.index.insert(slot);
         slot.needs_care = true;

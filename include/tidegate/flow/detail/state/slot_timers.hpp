@@ -42,6 +42,11 @@ public:
         return (has_first_ ? 1 : 0) + (later_ ? later_->timers.size() : 0);
     }
 
+    /// Of the user's timers.
+    [[nodiscard]] std::int64_t count() const noexcept {
+        return static_cast<std::int64_t>(size()) - (expiry() ? 1 : 0);
+    }
+
     [[nodiscard]] bool contains(const key_timer& timer) const {
         return has_first_ && (timer == first_ || (later_ && later_->timers.contains(timer)));
     }

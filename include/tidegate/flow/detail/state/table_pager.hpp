@@ -184,6 +184,7 @@ public:
     }
 
     timer_index<> index;
+    std::uint64_t misses = 0;
 
 private:
     struct new_note {
@@ -200,6 +201,7 @@ private:
             return;
         }
         slot.is_fetching = true;
+        ++misses;
         reading_.push_back(&slot);
         const std::string_view key = table_.encoded_key(slot);
         reads_.push_back({table_.group_of(key), false, table_.entries.name_of(key)});

@@ -29,7 +29,7 @@ struct with_its_key {
 };
 
 template <class Logic>
-concept has_time_to_live = requires(const Logic& logic) { logic.time_to_live; };
+concept has_time_to_live = requires(const Logic& logic) { logic.expire_after(); };
 
 /// Gives a record the event time from which its state's time to live counts.
 template <class Logic>
@@ -47,7 +47,7 @@ struct record_times<Logic> {
     [[nodiscard]] event_time of(const typename Logic::record& record) const {
         static_assert(
             requires { event_time{logic.time_of(record)}; },
-            "tidegate::keyed_job: a Logic with a time_to_live needs "
+            "tidegate::keyed_job: a Logic with expire_after() needs "
             "tidegate::event_time time_of(const record&) const, since state expires by event "
             "time.");
         return logic.time_of(record);

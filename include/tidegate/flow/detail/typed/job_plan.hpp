@@ -25,13 +25,14 @@ void make_job_plan(flow_plan& plan, Source& source, Logic& logic, Output& output
     const std::size_t records = plan.add_source("source", unsaved_type<input>, {});
     plan.add_split(
         new typed_reader<Source, job_input<key, typename Logic::record>>(std::move(source)));
-    event_time time_to_live = 0;
+    stage_limits limits;
     if constexpr (has_time_to_live<Logic>) {
-        time_to_live = checked_span(logic.time_to_live, 1, "the logic's", "time_to_live");
+        limits.time_to_live =
+            checked_span(logic.expire_after(), 1, "the logic's", "expire_after()");
     }
     by_its_key<Logic> to_stage{record_times<Logic>(logic)};
     const std::size_t stage =
-        add_stage<false>(plan, "logic", {}, adapter{std::move(logic)}, time_to_live);
+        add_stage<false>(plan, "logic", {}, adapter{std::move(logic)}, limits);
     plan.add_edge(new fused_step<empty_chain<input>, by_its_key<Logic>>({}, std::move(to_stage)),
                   records, true, stage);
 

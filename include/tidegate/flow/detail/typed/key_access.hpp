@@ -40,8 +40,10 @@ public:
     /// Where a continuation that uses this object must run. It has timers.
     [[nodiscard]] subtask_executor get_executor() const { return site_.stage->get_executor(); }
 
-    /// Is stopped when the job fails or is cancelled.
-    [[nodiscard]] std::stop_token stop_token() const { return site_.stage->stop_token(); }
+    /// Is stopped when the job fails, is cancelled or is slow to close, or the call times out.
+    [[nodiscard]] std::stop_token stop_token() const {
+        return site_.stage->stop_token(*site_.slot);
+    }
 
 protected:
     [[nodiscard]] const call_site& site() const noexcept { return site_; }
@@ -64,6 +66,7 @@ protected:
         site_.stage->check_thread();
         if (timer.tag == key_timer::expiry || !slot().timers.contains(timer)) return false;
         changing().timers.erase(timer);
+        --site_.stage->timers_added;
         return slot().needs_care = true;
     }
 

@@ -66,12 +66,14 @@ public:
 
     void set_key() final {
         destroy_key();
-        ::new (static_cast<void*>(std::addressof(key_))) Key(tidegate::decode<Key>(encoded_key.view()));
+        ::new (static_cast<void*>(std::addressof(key_)))
+            Key(tidegate::decode<Key>(encoded_key.view()));
         has_key = true;
     }
 
     [[nodiscard]] bool precedes(const byte_key_slot<>& other) const final {
-        return key_precedes(key_, encoded_key.view(), static_cast<const slot_with_key&>(other).key(),
+        return key_precedes(key_, encoded_key.view(),
+                            static_cast<const slot_with_key&>(other).key(),
                             other.encoded_key.view());
     }
 
@@ -106,6 +108,7 @@ public:
     /// Replaces the state with what `make()` returns.
     template <std::invocable Make>
     State& set_state(Make&& make) {
+        this->needs_care = this->needs_care || !this->has_state;
         destroy_state();
         ::new (static_cast<void*>(std::addressof(state))) State(make());
         this->has_state = true;

@@ -63,6 +63,7 @@ public:
         stage.drop_results(this->site());
         this->erase_state();
         if (state_) this->slot().set_state([&] { return std::move(*state_); });
+        stage.timers_added += timers_.count() - this->slot().timers.count();
         this->slot().timers = std::move(timers_);
         this->template add_result<dead_letter<record>>(stage.streams - 1, this->site().time, [&] {
             return dead_letter<record>{std::move(record_), stage.place_of(this->site()),
@@ -87,7 +88,7 @@ public:
                     std::size_t end) override {
         const record_header* const headers = in.headers.begin();
         record* const records = in.columns[0].template values<record>();
-        const bool always_finishes = stage.checks_codecs || stage.time_to_live != 0;
+        const bool always_finishes = stage.finishes_every_call;
         for (std::size_t index = first; index < end; ++index) {
             const record_header& header = headers[index];
             if (!(header.at < stage.bound) || stage.must_halt()) return index;
@@ -98,6 +99,11 @@ public:
                 if (slot == nullptr) return index;
             }
             call_site site{&stage, slot, header.at, header.time};
+            if constexpr (number_key<typename Logic::key>) {
+                stage.word_in_call.store(header.key, std::memory_order_relaxed);
+            } else {
+                stage.slot_in_call.store(slot, std::memory_order_relaxed);
+            }
             call(site, records[index]);
             if (slot->needs_care || always_finishes) stage.finish(site);
         }
@@ -252,10 +258,15 @@ private:
     Logic logic_;
 };
 
+struct stage_limits {
+    event_time time_to_live = 0;  // 0 for none
+    duration timeout = duration::max();
+};
+
 /// Returns the stage's index. Its ports and edges are still to be added.
 template <bool HasDeadLetters, class Logic>
 std::size_t add_stage(flow_plan& plan, const std::string& name, const std::string& kind,
-                      Logic logic, event_time time_to_live) {
+                      Logic logic, const stage_limits& limits) {
     using key = typename Logic::key;
     using record = typename Logic::record;
     if constexpr (check_work_without_value<subtask_executor, record_outcome<Logic>>() &&
@@ -265,7 +276,9 @@ std::size_t add_stage(flow_plan& plan, const std::string& name, const std::strin
         added.maker.reset(new typed_maker<Logic, HasDeadLetters>(std::move(logic)));
         added.input = {&saved_type<record>, form_of_key<key>};
         added.kind = kind;
-        added.time_to_live = time_to_live;
+        added.time_to_live = limits.time_to_live;
+        added.timeout = limits.timeout;
+        added.has_dead_letters = HasDeadLetters;
         if constexpr (logic_that_waits<Logic>) added.waiting = engine<>::waiting_subtasks();
         added.takes_timers = Logic::has_timers;
     }
