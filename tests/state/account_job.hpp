@@ -19,14 +19,15 @@ namespace accounts {
 
 struct old_payment {
     int debt = 0;
-    TIDEGATE_FIELDS(debt);
+    std::string memo = "of the old kind";
+    TIDEGATE_FIELDS(debt, memo);
 
     static old_payment of(int amount) { return {-amount}; }
     [[nodiscard]] int amount() const { return -debt; }
 };
 
 struct payment {
-    std::string note = "none";
+    std::string note = "of the new kind";
     int credit = 0;
     TIDEGATE_FIELDS(note, credit);
 
@@ -50,9 +51,10 @@ struct account {
 
 inline constexpr int keys = 40;
 inline constexpr tidegate::event_time closing_time = 1000;
+inline constexpr tidegate::timer_tag long_tag = tidegate::timer_tag{1} << 60;
 
 /// The first two keys get enough payments for their collections and timers to be stored apart.
-constexpr int payments_in_a_round(int key) { return key < 2 ? 600 : 1; }
+constexpr int payments_in_a_round(int key) { return key < 2 ? 110 : 1; }
 
 /// The rows after that many rounds, with those of the timers if the input has ended.
 inline std::vector<int> expected_rows(int rounds, bool has_ended = true) {
@@ -77,7 +79,7 @@ struct job {
         // ThreadSanitizer cannot follow a compaction.
         const auto tune = [](rocksdb::Options& all) { all.disable_auto_compactions = true; };
         if (backend == "rocksdb") {
-            return [=] { return tidegate::rocksdb_backend(io, {.tune = tune}); };
+            return [=] { return tidegate::rocksdb_backend(io, {.tune = tune, .inline_below = 0}); };
         }
         if (backend == "redis") {
             return [io, name = directory] {
@@ -101,7 +103,7 @@ struct job {
                 const auto number = static_cast<int>(held.list.size());
                 held.list.push_back(Payment::of(key + 100));
                 held.map[number] = Payment::of(key + 100);
-                at.set_timer(closing_time + number);
+                at.set_timer(closing_time + number, long_tag);
             }
             at.emit(held.total());
         };

@@ -38,9 +38,10 @@ int rounds_in(const tidegate::checkpoint_reader& saved) {
     std::map<int, int> rounds;
     saved.for_each<int, account<old_payment>>("accounts", [&](const auto& each) {
         const auto payments = static_cast<int>(each.state.value().list.size());
-        const bool is_right = each.state->total() == 2 * (each.key + 100) * payments &&
-                              std::ssize(each.timers) == payments &&
-                              each.timers.back().time == closing_time + payments - 1;
+        const bool is_right =
+            each.state->total() == 2 * (each.key + 100) * payments &&
+            std::ssize(each.timers) == payments &&
+            each.timers.back() == tidegate::timer_info{closing_time + payments - 1, long_tag};
         rounds[is_right ? payments / payments_in_a_round(each.key) : -1] += 1;
     });
     REQUIRE(rounds.size() == 1);

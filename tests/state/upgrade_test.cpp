@@ -65,7 +65,7 @@ TEST_CASE("the old program goes on after an upgrade that failed or was cut off",
 TEST_CASE("a dropped stage's keys, collections and timers leave the back end", "[upgrade]") {
     job place("scan");
     place.run_round();
-    REQUIRE(place.traffic.sizes.size() > 1000);
+    REQUIRE(place.traffic.sizes.size() > 650);
     place.stage = "renamed";
     place.run_to_end({.drop = {"accounts"}});
     CHECK(place.traffic.sizes.empty());
