@@ -182,6 +182,7 @@ TEST_CASE("a job whose call will not stop says what its end waits for", "[status
     job.site.pass(34s);
     REQUIRE(job.overdue.size() == 1);
     CHECK_THAT(job.overdue[0], Contains("the end of the job") && Contains("key \"deaf\""));
+    CHECK_THAT(job.overdue[0], Contains("It is ending with: "));
 }
 
 TEST_CASE("a close that runs short of time saves the work that is left", "[status]") {

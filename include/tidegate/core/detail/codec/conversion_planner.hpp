@@ -41,7 +41,7 @@ private:
     static constexpr std::size_t none = SIZE_MAX;
     static constexpr std::string_view roll_back =
         "The job had this shape before a newer program changed it, so this looks like a roll-back. "
-        "To roll back, restore the copy of the checkpoints from before that deploy";
+        "To roll back, start from a savepoint that was made before that deploy";
 
     conversion_planner(std::string_view stored, const described_type& now,
                        const conversion_rules& rules, const std::string& context)

@@ -147,7 +147,8 @@ private:
     const_bytes load(std::uint64_t offset, std::uint64_t count) {
         if (offset > size_ || count > size_ - offset) {
             fail(offset, "it is cut short: " + std::to_string(count) +
-                             " bytes should be there, and it ends at " + std::to_string(size_));
+                             " more bytes should be there, and it ends at byte " +
+                             std::to_string(size_));
         }
         if (offset < window_start_ || offset + count > window_start_ + window_size_) {
             const std::uint64_t ahead = read_ahead_end_ - std::min(offset, read_ahead_end_);

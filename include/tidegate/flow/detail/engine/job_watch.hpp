@@ -6,7 +6,7 @@
 #include <chrono>
 #include <concepts>
 #include <cstdint>
-#include <functional>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
@@ -123,8 +123,11 @@ private:
         }
         const duration waited = now() - expected_since_;
         set(overdue_timer_, waited, &job_watch::report_overdue);
-        const std::string text = expected_ + " is overdue after " + time_in_words(waited) + ": " +
-                                 monitor.status().waiting_for;
+        std::string text = expected_ + " is overdue after " + time_in_words(waited) + ": " +
+                           monitor.status().waiting_for;
+        if (const std::exception_ptr cause = job_->control.first_failure()) {
+            text += ". It is ending with: " + std::string(without_prefix(describe(cause)));
+        }
         if (options().on_overdue) return options().on_overdue(text);
         report_unread(make_failure(errc::timed_out, text));
     }

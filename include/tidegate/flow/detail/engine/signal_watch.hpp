@@ -43,7 +43,7 @@ public:
     [[nodiscard]] static bool has_signal() noexcept { return first_signal != 0; }
 
 private:
-    /// A later Ctrl-C ends the process. A quick repeat does not, since `timeout` and shells send
+    /// A later signal ends the process. A quick repeat does not, since `timeout` and shells send
     /// one signal both to a process and to its group.
     static void on_signal(int signal) noexcept {
         std::timespec now{};
@@ -51,9 +51,9 @@ private:
         const long long milliseconds = 1000LL * now.tv_sec + now.tv_nsec / 1'000'000 + 1;
         long long first = 0;
         if (first_signal.compare_exchange_strong(first, milliseconds)) return;
-        if (signal != SIGINT || milliseconds - first < 1000) return;
-        (void)std::signal(SIGINT, SIG_DFL);
-        (void)std::raise(SIGINT);
+        if (milliseconds - first < 1000) return;
+        (void)std::signal(signal, SIG_DFL);
+        (void)std::raise(signal);
     }
 
     static constexpr std::array<int, 2> signals{SIGINT, SIGTERM};

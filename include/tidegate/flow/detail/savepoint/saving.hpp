@@ -19,7 +19,12 @@ struct saving {
         }
         const storage_site target = site_of(job, to);
         const auto held = catalogue<Use>(target).all();
-        if (held.empty()) return;
+        if (held.empty()) {
+            // Nothing is committed. A directory that cannot be written shows now, and not at the
+            // end.
+            (void)target.files.create(join_path(target.directory, "trial"), {});
+            return;
+        }
         const auto own = catalogue<Use>(job).all();
         if (own.empty() || !own[0].info.is_finished || !is_copy(held[0], own[0])) refuse(target);
     }
