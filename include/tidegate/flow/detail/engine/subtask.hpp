@@ -35,6 +35,7 @@ public:
           sources_(sources),
           timeout_(plan_.timeout != duration::max() ? plan_.timeout
                                                     : control.options.record_timeout) {
+        index.share_cache_among(control.options.subtasks);
         results = &after.ports;
         streams = plan_.streams;
         stage_core::order = {stamp::timers_of(stage), plan_.input.form};

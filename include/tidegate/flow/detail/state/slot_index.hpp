@@ -1,6 +1,7 @@
 // Finds a key's slot: a hash table with linear probing, at most half full.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -42,12 +43,17 @@ public:
     /// slots of the next records, if there are too many to stay in the cache.
     [[gnu::always_inline]] void prefetch(const record_header* record, const record_header* end,
                                          bool has_byte_keys) const noexcept {
-        if (size_ < 1024 || end - record <= 16) return;
+        if (size_ < many_ / 8 || end - record <= 16) return;
         prefetch(has_byte_keys ? record[16].hash : record[16].key);
-        if (size_ < 8192) return;
+        if (size_ < many_) return;
         const std::uint64_t tag = has_byte_keys ? record[8].hash : record[8].key;
         const entry& likely = entries_[start_of(tag)];
         key_slot::prefetch(likely.tag == tag ? likely.slot : entries_[next(start_of(tag))].slot);
+    }
+
+    /// The subtasks of a stage take turns in one cache.
+    void share_cache_among(std::size_t subtasks) noexcept {
+        many_ = 2 * many_ / std::max<std::size_t>(subtasks, 2);
     }
 
     void insert(key_slot& slot) {
@@ -104,6 +110,7 @@ private:
     std::size_t mask_ = 15;
     unsigned shift_ = 60;
     std::size_t size_ = 0;
+    std::size_t many_ = 8192;  // slots that do not stay in the cache
 };
 
 }  // namespace tidegate::detail
