@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/flow/keyed_job.hpp>
+
 #include "flow/ledger_model.hpp"
 #include "flow/one_thread.hpp"
 #include "flow/seeded_life.hpp"
@@ -235,7 +237,7 @@ TEST_CASE("timers fire in the order of their keys, with few of the keys in memor
     for (int hundred = 0; hundred < 30; ++hundred) {
         for (int key = hundred; key < 3000; key += 30) job.events.push({key, 0});
         job.site.pass(100ms);
-        while (expected.size() < 100U * static_cast<unsigned>(hundred + 1)) {
+        while (expected.size() < 100 * static_cast<std::size_t>(hundred + 1)) {
             expected.push_back(static_cast<int>(expected.size()));
         }
     }

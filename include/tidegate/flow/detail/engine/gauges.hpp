@@ -75,7 +75,7 @@ struct part_reading {
 template <std::copyable T, class Lock = spin_lock>
 class published {
 public:
-    void change(std::invocable<T&> auto edit) {
+    void change(const std::invocable<T&> auto& edit) {
         const std::lock_guard lock(lock_);
         edit(value_);
     }

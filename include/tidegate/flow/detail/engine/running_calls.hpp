@@ -33,7 +33,9 @@ public:
 
     // A call that can time out by itself has a stop token of its own. A key has one call at a time.
 
-    std::stop_source stop_of(const key_slot& slot) { return stops_[&slot]; }
+    std::stop_source stop_of(const key_slot& slot) {
+        return stops_.try_emplace(&slot).first->second;
+    }
 
     void forget_stop(const key_slot& slot) {
         if (!stops_.empty()) stops_.erase(&slot);

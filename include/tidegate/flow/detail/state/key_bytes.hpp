@@ -19,7 +19,7 @@ public:
     [[nodiscard]] std::string_view view() const noexcept {
         if (size_ != elsewhere) return {room_.data(), size_};
         std::string_view copy;
-        std::memcpy(&copy, room_.data(), sizeof copy);
+        std::memcpy(&copy, room_.data(), sizeof(std::string_view));
         return copy;
     }
 
@@ -31,7 +31,7 @@ public:
         }
         char* const first = new char[bytes.size()];
         const std::string_view copy(first, bytes.copy(first, bytes.size()));
-        std::memcpy(room_.data(), &copy, sizeof copy);
+        std::memcpy(room_.data(), &copy, sizeof(std::string_view));
         size_ = elsewhere;
     }
 

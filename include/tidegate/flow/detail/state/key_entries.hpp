@@ -244,7 +244,7 @@ private:
         if (now_.empty()) return;
         std::sort(now_.begin(), now_.end(),
                   [](const auto& a, const auto& b) { return a.items.id < b.items.id; });
-        apart_[&slot] = now_;
+        apart_.insert_or_assign(&slot, now_);
     }
 
     // Reading.

@@ -19,16 +19,16 @@ std::size_t heap_size(const T& value) {
     const auto of_parts = [](const auto&... part) {
         return (detail::heap_size<Depth - 1>(part) + ... + std::size_t{0});
     };
-    if constexpr (Depth == 0 || std::is_trivially_copyable_v<T>) {
+    constexpr bool is_pair = requires { value.first, value.second, std::tuple_size<T>::value; };
+    if constexpr (Depth == 0 || std::is_trivially_copyable_v<T> ||
+                  !(is_pair || is_standard_codec<codec<T>, T>)) {
         return 0;
     } else if constexpr (requires { codec<T>::heap_size(value); }) {
         return codec<T>::heap_size(value);
     } else if constexpr (std::same_as<T, std::string>) {
         return value.capacity() < 16 ? 0 : value.capacity() + 16;
-    } else if constexpr (requires { value.first, value.second, std::tuple_size<T>::value; }) {
+    } else if constexpr (is_pair) {
         return of_parts(value.first, value.second);
-    } else if constexpr (!is_standard_codec<codec<T>, T>) {
-        return 0;
     } else if constexpr (has_fields<T>) {
         return std::apply(of_parts, detail::tie_fields(value));
     } else if constexpr (requires { value.has_value(); }) {
