@@ -43,7 +43,8 @@ public:
                                                   last.end, last.total});
             const bool has_caches =
                 backends.back().backend.try_limit_memory(options.memory_budget / 2 / count);
-            tables_budget_ = options.memory_budget / (has_caches ? 2 : 1);
+            // An eighth is left for the buffers that such a back end has beside its caches.
+            tables_budget_ = has_caches ? options.memory_budget / 8 * 3 : options.memory_budget;
         }
     }
 
