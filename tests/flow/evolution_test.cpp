@@ -319,7 +319,7 @@ TEST_CASE("a flow that changes between crashes loses and repeats nothing", "[upg
         went_back += flow.has_gone_back ? 1 : 0;
         had_queues += job.restarts.rescaled_queued_records ? 1 : 0;
     };
-    REQUIRE_NOTHROW(tidegate::for_each_seed(std::max(test::scaled(50), 20), run));
+    REQUIRE_NOTHROW(tidegate::for_each_seed(50, run));
     CHECK(had_queues > 0);
     CHECK(went_back > 0);
 }

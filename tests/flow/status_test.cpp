@@ -42,8 +42,8 @@ tidegate::lazy<void> enrich(context& at, payment paid) {
     at.set_timer(paid.time + 100);
     if (paid.account == "bad") throw std::runtime_error("no such account");
     if (paid.seconds != 0) {
-        co_await tidegate::sleep_for(at.get_executor(), std::chrono::seconds(paid.seconds),
-                                     paid.account == "deaf" ? std::stop_token() : at.stop_token());
+        const std::stop_token stop = paid.account == "deaf" ? std::stop_token() : at.stop_token();
+        co_await tidegate::sleep_for(at.get_executor(), std::chrono::seconds(paid.seconds), stop);
     }
     at.emit(at.state());
 }
