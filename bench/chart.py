@@ -21,8 +21,8 @@ OUTPUT = Path(__file__).resolve().parents[1] / "docs/speed-ups.svg"
 LEFT_OUT = {"P1", "X1", "X2", "X2/20ms"}
 # The chart's flows, and their mean, have their state in memory.
 LEFT_OUT |= {"N/sum/rocksdb", "N/q5/rocksdb", "N/q11/rocksdb", "X5"}
-# The floor is a bound, and not a choice: it has no checkpoints.
-PEERS_LEFT_OUT = {"floor"}
+# These are bounds, and not choices: one has no checkpoints, and the other no failures.
+PEERS_LEFT_OUT = {"floor", "bare"}
 
 LABELS = {
     "N/sum": "A windowed sum",
@@ -49,6 +49,11 @@ LABELS = {
     "E1": "A record in an epoch",
     "E2/same": "Keyed state, same thread",
     "E2/other": "Keyed state, other thread",
+    "E2/same/submit": "With futures, same thread",
+    "E2/other/submit": "With futures, other thread",
+    "O1": "Keyed calls of 1 ms",
+    "O1/ready": "Keyed calls, no delay",
+    "O1/strand": "The same, on Asio's strand",
     "C1/64": "Channel state, 64 B",
     "C1/32768": "Channel state, 32 KiB",
     "L1": "A 1 ms store",
@@ -65,10 +70,15 @@ LABELS = {
 }
 
 # A peer that is not named here goes under OTHERS, and the queries under FLOWS.
-HEADINGS = {"folly": "Against folly", "flink": "Against Flink's parts", "s5cmd": "Against s5cmd"}
+HEADINGS = {
+    "asio": "Against Asio",
+    "flink": "Against Flink's parts",
+    "folly": "Against folly",
+    "s5cmd": "Against s5cmd",
+}
 FLOWS = "Whole jobs against Flink"
 OTHERS = "Against others"
-COLUMNS = ((FLOWS, HEADINGS["flink"], OTHERS), (HEADINGS["folly"], HEADINGS["s5cmd"]))
+COLUMNS = ((FLOWS, HEADINGS["flink"], OTHERS), [HEADINGS[p] for p in ("folly", "asio", "s5cmd")])
 CAPTION = "The peer's time over tidegate's, on a log scale. Below 1×, tidegate is slower."
 
 # Middle tones, which can be read on a white page and on a black one.

@@ -39,6 +39,7 @@ endforeach()
 
 find_package(Boost 1.74 CONFIG REQUIRED)
 target_link_libraries(enrich PRIVATE Boost::headers)
+target_link_libraries(ledger_server PRIVATE Boost::headers)
 target_link_libraries(copy_files PRIVATE tidegate::s3 tidegate::s5cmd)
 if(TARGET exactly_once)
     target_link_libraries(exactly_once PRIVATE tidegate::redis tidegate::rocksdb)

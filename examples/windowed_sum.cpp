@@ -40,10 +40,12 @@ public:
           reads_(main, std::bind_front(&window_store::read_batch, this), one_at_a_time),
           writes_(main, std::bind_front(&window_store::write_batch, this), one_at_a_time) {}
 
-    tidegate::future<window_state> read(const window_id& id) { return reads_.submit(id); }
-
-    tidegate::future<void> write(const window_id& id, const window_state& state) {
-        return writes_.submit({id, state});
+    /// The caller sees to it that nothing comes between this read and its write.
+    tidegate::lazy<void> add(const window_id& id, std::optional<double> value) {
+        entry updated{id, {}};
+        updated.second = co_await reads_.call(id);
+        updated.second.add(value);
+        co_await writes_.call(std::move(updated));
     }
 
     /// Removes and returns the windows that start before `end`.
@@ -146,14 +148,10 @@ private:
         on_watermark(assigner_.progress().closed_before);
     }
 
-    /// The window is the key, so nothing comes between this read and its write.
+    /// The window is the key, so its rows take turns.
     void add(window_id id, std::optional<double> value) {
         runner_.submit(std::move(id), [this, value](runner::context& task) {
-            const window_id& window = task.key();
-            return store_.read(window).then(main_.get_executor(), [&, value](window_state state) {
-                state.add(value);
-                return store_.write(window, state);
-            });
+            return store_.add(task.key(), value);
         });
     }
 

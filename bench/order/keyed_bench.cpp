@@ -24,8 +24,11 @@ struct access {
     count value = 0;
 };
 
+/// How a record makes its two requests: `co_await store.call`, or `store.submit` and `then`.
+enum class form { awaited, futures };
+
 /// An array of counts, served on the calling thread or on one other.
-template <bool OnOtherThread>
+template <bool OnOtherThread, form Form>
 class counting_job {
 public:
     counting_job() {
@@ -48,7 +51,16 @@ public:
     std::vector<count> counts = std::vector<count>(e2::key_count);
 
 private:
-    tidegate::future<count> increment(key id) {
+    tidegate::lazy<void> increment(key id)
+        requires(Form == form::awaited)
+    {
+        const count seen = co_await store_.call({id});
+        co_await store_.call({id, true, seen + 1});
+    }
+
+    tidegate::future<count> increment(key id)
+        requires(Form == form::futures)
+    {
         return store_.submit({id}).then(main_.get_executor(), [this, id](count seen) {
             return store_.submit({id, true, seen + 1});
         });
@@ -76,13 +88,13 @@ private:
     tidegate::keyed_runner<key> runner_{main_, {.max_in_flight = e2::max_in_flight}};
 };
 
-template <bool OnOtherThread>
+template <bool OnOtherThread, form Form>
 void count_by_key(benchmark::State& state) {
     const std::vector<key> keys = uniform_keys(e2::records, e2::key_count);
     std::vector<count> expected(e2::key_count);
     for (const key each : keys) ++expected[each];
 
-    counting_job<OnOtherThread> job;
+    counting_job<OnOtherThread, Form> job;
     const auto check_and_reset = [&] {
         check(job.counts == expected, "wrong counts");
         std::fill(job.counts.begin(), job.counts.end(), 0);
@@ -91,8 +103,10 @@ void count_by_key(benchmark::State& state) {
         state, e2::records, [&] { job.run(keys); }, check_and_reset);
 }
 
-BENCHMARK(count_by_key<false>)->Name("E2/same/tidegate")->UseRealTime();
-BENCHMARK(count_by_key<true>)->Name("E2/other/tidegate")->UseRealTime();
+BENCHMARK(count_by_key<false, form::awaited>)->Name("E2/same/tidegate")->UseRealTime();
+BENCHMARK(count_by_key<true, form::awaited>)->Name("E2/other/tidegate")->UseRealTime();
+BENCHMARK(count_by_key<false, form::futures>)->Name("E2/same/submit/tidegate")->UseRealTime();
+BENCHMARK(count_by_key<true, form::futures>)->Name("E2/other/submit/tidegate")->UseRealTime();
 
 }  // namespace
 }  // namespace bench

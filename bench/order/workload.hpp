@@ -1,6 +1,8 @@
-// The sizes and keys of the workloads E1 and E2. The Java files beside this one use the same.
+// The sizes and keys of the workloads E1, E2 and O1. The Java files here use the same.
 #pragma once
 
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -19,6 +21,14 @@ inline constexpr int records_per_watermark = 10'000;
 inline constexpr int batch_size = 1'000;
 inline constexpr int max_in_flight = 6'000;
 }  // namespace e2
+
+namespace o1 {
+inline constexpr std::uint32_t records = 200'000;
+inline constexpr std::uint32_t key_count = 100'000;
+inline constexpr std::uint32_t records_per_commit = 1'000;
+inline constexpr std::size_t max_in_flight = 6'000;
+inline constexpr std::chrono::milliseconds delay{1};
+}  // namespace o1
 
 inline constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
 

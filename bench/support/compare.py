@@ -39,8 +39,8 @@ def samplers_of(workload: Workload, jvms: ExitStack) -> list[subjects.Sampler]:
     if workload.compiles:
         return [subjects.compilation(workload.compiles, s) for s in ["tidegate", workload.peer]]
     java = [jvms.enter_context(subjects.flink(program)) for program in workload.java]
-    peers = java or [subjects.native(workload.id, workload.peer)]
-    return [subjects.native(workload.id, "tidegate"), *peers]
+    peers = java or [subjects.native(workload.id, workload.peer, workload.fastest)]
+    return [subjects.native(workload.id, "tidegate", workload.fastest), *peers]
 
 
 def in_turns(samplers: list[subjects.Sampler], rounds: int) -> Comparison:
@@ -83,7 +83,10 @@ def compare(workload: Workload, arguments: argparse.Namespace) -> Comparison:
     rounds = arguments.rounds or workload.rounds
     if workload.query:
         return compare_query(workload, rounds, arguments)
-    if workload.peer:
+    if workload.fastest:
+        ours, theirs = map(min, subjects.take_turns(samplers_of(workload, ExitStack()), rounds))
+        result = Comparison(ours, theirs, theirs / ours)
+    elif workload.peer:
         with ExitStack() as jvms:
             result = in_turns(samplers_of(workload, jvms), rounds)
     else:

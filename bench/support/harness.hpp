@@ -6,11 +6,14 @@
 //     BENCHMARK(f1)->Name("F1/tidegate")->UseRealTime();
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <concepts>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <limits>
 
 #include <benchmark/benchmark.h>
 
@@ -44,6 +47,30 @@ inline std::atomic<std::int64_t> allocations{0};
 inline std::atomic<std::int64_t> live_bytes{0};
 inline std::atomic<std::int64_t> peak_bytes{0};
 
+/// The least time for an operation in any slice of about 20,000 operations. Other load on the host
+/// comes and goes within a sample, and only ever adds time.
+class fastest_slice {
+public:
+    explicit fastest_slice(std::int64_t ops) : rounds_(1 + 20'000 / ops), ops_(rounds_ * ops) {}
+
+    void count_round() {
+        if (++done_ % rounds_ != 0) return;
+        const auto now = std::chrono::steady_clock::now();
+        const std::chrono::duration<double, std::nano> slice = now - start_;
+        least_ = std::min(least_, slice.count() / static_cast<double>(ops_));
+        start_ = now;
+    }
+
+    [[nodiscard]] double nanoseconds() const { return done_ < rounds_ ? 0 : least_; }
+
+private:
+    std::int64_t rounds_;
+    std::int64_t ops_;
+    std::int64_t done_ = 0;
+    double least_ = std::numeric_limits<double>::max();
+    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
 /// Warms `round` up, then times it and counts its allocations. A round does `ops` operations.
 /// `tidy_up` runs after each round, off the clock, for a check too slow to be part of it.
 template <std::invocable Round, class TidyUp = std::nullptr_t>
@@ -54,8 +81,10 @@ void measure(benchmark::State& state, std::int64_t ops, Round round, TidyUp tidy
     if constexpr (std::invocable<TidyUp>) tidy_up();
 
     const std::int64_t allocations_before = allocations;
+    fastest_slice fastest(ops);
     for ([[maybe_unused]] auto iteration : state) {
         round();
+        fastest.count_round();
         if constexpr (std::invocable<TidyUp>) {
             state.PauseTiming();
             tidy_up();
@@ -68,6 +97,7 @@ void measure(benchmark::State& state, std::int64_t ops, Round round, TidyUp tidy
     state.SetItemsProcessed(total_ops);
     state.counters["allocations_per_op"] =
         static_cast<double>(allocated) / static_cast<double>(total_ops);
+    state.counters["fastest_ns"] = fastest.nanoseconds();
     state.counters["peak_bytes"] = static_cast<double>(peak_bytes - bytes_before);
 }
 

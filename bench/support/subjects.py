@@ -82,11 +82,16 @@ def run_benchmark(program: Path, name: str, seconds: float = SAMPLE_SECONDS) -> 
     return reports[0]
 
 
-def native(workload: str, subject: str) -> Sampler:
+def native(workload: str, subject: str, fastest: bool = False) -> Sampler:
     """Any C++ subject but folly is part of tidegate's own program."""
     owner = "folly" if subject == "folly" else "tidegate"
     program = Path(prepare(owner), f"{owner}_bench")
-    return lambda: 1e9 / float(run_benchmark(program, f"{workload}/{subject}")["items_per_second"])
+
+    def sample() -> float:
+        report = run_benchmark(program, f"{workload}/{subject}")
+        return float(report["fastest_ns"] if fastest else 1e9 / report["items_per_second"])
+
+    return sample
 
 
 def compilation(folder: str, subject: str) -> Sampler:

@@ -6,6 +6,7 @@
 #include <tidegate/future/lazy.hpp>
 #include <tidegate/future/policy.hpp>
 #include <tidegate/future/promise.hpp>
+#include <tidegate/future/resume_on.hpp>
 #include <tidegate/future/retry.hpp>
 #include <tidegate/future/settled.hpp>
 #include <tidegate/future/shared_future.hpp>

@@ -15,7 +15,7 @@ endmacro()
 
 script_for(windowed_sum)
 tidegate_add_check(examples/windowed_sum ${command} $<TARGET_FILE:sample_stream>)
-foreach(name channel_state job_dispatcher sessions)
+foreach(name channel_state job_dispatcher ledger_server sessions)
     script_for(${name})
     tidegate_add_check(examples/${name} ${command})
 endforeach()

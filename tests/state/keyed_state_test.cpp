@@ -142,6 +142,25 @@ TEST_CASE("a read sees the calls before it, whether or not they were waited for"
     CHECK(rig.sizes == (batches ? std::vector<std::size_t>{5} : std::vector<std::size_t>{}));
 }
 
+TEST_CASE("a coroutine gets and puts in order with the other calls", "[keyed_state]") {
+    front_rig rig(GENERATE(false, true), {.max_queued = 2});
+    const auto place = rig.job.loop.get_executor();
+    (void)rig.state.write("a", 1);
+    rig.job.wait(async(place, [&state = rig.state]() -> lazy<void> {
+        const std::string key = "a";
+        const std::optional<int> seen = co_await state.get(key);
+        co_await state.put(key, seen.value() + 1);
+    }));
+    CHECK(rig.read("a") == 2);
+    CHECK(rig.job.wait(spawn(place, rig.state.get("b"))) == std::nullopt);
+    if (rig.sizes.empty()) return;
+
+    for (const char* key : {"b", "c"}) (void)rig.state.write(key, 1);
+    CHECK(test::code_of(spawn(inline_executor{}, rig.state.put("d", 1))) == errc::queue_full);
+    CHECK(test::code_of(rig.state.snapshot(1, rig.job.where)) == errc::queue_full);
+    rig.job.settle();
+}
+
 TEST_CASE("a snapshot takes its place among calls that are still queued", "[keyed_state]") {
     front_rig rig(GENERATE(false, true), {.max_batch = 4, .max_batches_in_flight = 1});
     for (int i = 1; i <= 6; ++i) (void)rig.state.write("a", i);

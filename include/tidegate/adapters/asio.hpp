@@ -1,6 +1,8 @@
-// Boost.Asio's executors as tidegate's, and its operations as futures. Needs Boost 1.74 or later.
+// Boost.Asio's executors as tidegate's, its operations as futures, and futures as its operations.
+// Needs Boost 1.74 or later.
 #pragma once
 
+#include <tidegate/adapters/asio/async_wait.hpp>
 #include <tidegate/adapters/asio/detail/awaitable.hpp>
 #include <tidegate/adapters/asio/executor.hpp>
 #include <tidegate/adapters/asio/strand.hpp>

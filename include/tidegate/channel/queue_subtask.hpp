@@ -14,6 +14,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <thread>
 #include <type_traits>
 #include <utility>
 
@@ -237,6 +238,8 @@ private:
         const auto may_go_on = [this, has_room, turn] {
             return (*own_.*has_room)() || own_->is_sealed() || own_->total_taken() >= turn;
         };
+        // A ring takes microseconds to empty, which another producer on this core can use.
+        std::this_thread::yield();
         static thread_local typename Policy::waiting waiting;
         if (!waiting.spin(std::cref(may_go_on))) own_->room.wait(may_go_on);
     }

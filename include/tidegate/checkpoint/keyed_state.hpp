@@ -8,6 +8,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <exception>
 #include <memory>
 #include <optional>
@@ -18,6 +19,7 @@
 #include <tidegate/checkpoint/state_backend.hpp>
 #include <tidegate/core/codec.hpp>
 #include <tidegate/executor/inline_executor.hpp>
+#include <tidegate/future/lazy.hpp>
 #include <tidegate/order/batcher.hpp>
 
 namespace tidegate {
@@ -49,6 +51,7 @@ public:
         : owner_(detail::owner_of(place)),
           backend_(std::move(backend)),
           batcher_(std::move(place), detail::state_dispatch<>{backend_}, options),
+          max_queued_(options.max_queued),
           key_codec_(std::move(key_codec)),
           value_codec_(std::move(value_codec)) {}
 
@@ -74,10 +77,7 @@ public:
     }
 
     future<void> write(const Key& key, const Value& value) {
-        set_key(key, true);
-        value_bytes_.clear();
-        value_codec_.encode(value, value_bytes_);
-        access_.value = detail::bytes_as_text(value_bytes_.bytes());
+        set_value(key, value);
         return change();
     }
 
@@ -85,6 +85,31 @@ public:
         set_key(key, true);
         access_.value.reset();
         return change();
+    }
+
+    // The same for a `lazy`, which writes `co_await stock.get(key)`. The coroutine waits in the
+    // batch itself, with no future. The call takes effect when it is awaited, and this object must
+    // exist until then.
+
+    lazy<std::optional<Value>> get(Key key) {
+        set_key(key, false);
+        if (served_at_once()) co_return decoded(access_.value, value_codec_);
+        access_.value.reset();
+        const ValueCodec value_codec = value_codec_;  // this object may be gone after the wait
+        auto asked = batcher_.call(detail::state_request<>(std::move(access_)));
+        const detail::state_reply bytes = co_await std::move(asked);
+        co_return decoded(bytes, value_codec);
+    }
+
+    lazy<void> put(Key key, Value value) {
+        set_value(key, value);
+        if (served_at_once()) co_return;
+        if (closed_ || batcher_.status().queued >= max_queued_) [[unlikely]] {
+            future<void> refused = change();
+            co_return co_await std::move(refused);
+        }
+        auto asked = batcher_.call(detail::state_request<>(std::move(access_)));
+        co_await std::move(asked);
     }
 
     /// The back end's snapshot, after every call so far and before every later one.
@@ -141,6 +166,13 @@ private:
         access_.writes = writes;
     }
 
+    void set_value(const Key& key, const Value& value) {
+        set_key(key, true);
+        value_bytes_.clear();
+        value_codec_.encode(value, value_bytes_);
+        access_.value = detail::bytes_as_text(value_bytes_.bytes());
+    }
+
     bool served_at_once() { return !closed_ && backend_.try_apply_now(access_); }
 
     future<void> change() {
@@ -160,6 +192,7 @@ private:
     detail::owner_of_t<executor_type> owner_;
     any_state_backend backend_;
     batcher<detail::state_request<>, detail::state_reply, Policy> batcher_;
+    std::size_t max_queued_;
     [[no_unique_address]] KeyCodec key_codec_;
     [[no_unique_address]] ValueCodec value_codec_;
     byte_writer key_bytes_{encoding::key};

@@ -69,6 +69,25 @@ template <executor Executor>
     }
 }
 
+/// What tidegate knows of a serial executor beyond its concept. Of a user's own, it knows nothing.
+template <class Executor>
+struct serial_traits {
+    /// A task that was posted from the executor is never dropped while another of its tasks runs.
+    static constexpr bool drops_serially = false;
+
+    /// Whether one of the executor's tasks is on this thread's stack.
+    static bool is_in_task(const Executor& /*place*/) noexcept { return false; }
+};
+
+/// For a strand, which only its own tasks can be running in.
+template <class Executor>
+struct strand_traits {
+    static constexpr bool drops_serially = true;
+    static bool is_in_task(const Executor& place) noexcept {
+        return place.running_in_this_thread();
+    }
+};
+
 /// Who may touch state that lives on `place`. A thread stays the owner after its mailbox is gone.
 template <serial_executor Executor>
 state_owner auto owner_of(const Executor& place) {

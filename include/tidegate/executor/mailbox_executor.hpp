@@ -11,6 +11,7 @@
 
 #include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/thread_owner.hpp>
+#include <tidegate/executor/concepts.hpp>
 #include <tidegate/executor/detail/mail_loop.hpp>
 #include <tidegate/executor/task.hpp>
 #include <tidegate/executor/timer.hpp>
@@ -52,6 +53,7 @@ public:
 private:
     friend detail::loop_holder;
     friend detail::producer_wait;
+    friend detail::serial_traits<mailbox_executor>;
 
     static constexpr std::uint64_t urgent_bit = detail::mail_loop::urgent_bit;
 
@@ -66,6 +68,15 @@ private:
 };
 
 namespace detail {
+
+template <>
+struct serial_traits<mailbox_executor> {
+    static constexpr bool drops_serially = true;
+
+    static bool is_in_task(const mailbox_executor& place) noexcept {
+        return place.loop_->is_local(place.stamp_) && place.loop_->is_running();
+    }
+};
 
 /// Lets a producer that is outside any task run its mailbox while it waits for room.
 class producer_wait {

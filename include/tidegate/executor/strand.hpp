@@ -84,6 +84,11 @@ private:
     [[no_unique_address]] std::conditional_t<timer_executor<Target>, Target, no_timers> timers_;
 };
 
+namespace detail {
+template <executor Target>
+struct serial_traits<strand_executor<Target>> : strand_traits<strand_executor<Target>> {};
+}  // namespace detail
+
 /// Runs tasks one at a time, in posting order, on the threads of `Target`. Each task sees what the
 /// tasks before it did. A task runs inside `execute` only if the target runs its tasks that way and
 /// the caller is outside the strand.

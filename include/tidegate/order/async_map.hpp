@@ -74,6 +74,12 @@ public:
         : async_map(executor_type(owner.get_executor()), std::move(call), std::move(emit),
                     std::move(chosen)) {}
 
+    // This exists to explain a mistake.
+    template <detail::wrong_place_for<executor_type> Place, std::move_constructible Call,
+              std::move_constructible Emit>
+    async_map(Place&& /*place*/, Call /*call*/, Emit /*emit*/, const options& /*chosen*/ = {})
+        : slots_(wrong_place<Place>()) {}
+
     async_map(const async_map&) = delete;
     async_map& operator=(const async_map&) = delete;
     ~async_map() { core_->request_stop(); }
@@ -153,6 +159,15 @@ public:
     }
 
 private:
+    template <class Place>
+    static executor_type wrong_place() {
+        static_assert(
+            detail::never<Place>,
+            "tidegate::async_map: it runs on a mailbox, unless Policy says otherwise. For "
+            "a strand, give it tidegate::strand_policy<>, or for Asio's, "
+            "tidegate::asio_strand_policy<>.");
+    }
+
     using core = detail::map_core<In, Out, executor_type>;
 
     struct slot_policy : detail::runner_policy_for<executor_type, failure_mode::stop> {

@@ -15,6 +15,7 @@
 
 #include <tidegate/core/result.hpp>
 #include <tidegate/future/promise.hpp>
+#include <tidegate/order/detail/batcher/caller.hpp>
 
 namespace tidegate {
 namespace detail {
@@ -48,7 +49,7 @@ public:
 private:
     friend detail::call_access;
 
-    detail::state_writer<Response> caller_;
+    detail::batch_caller<Response> caller_;
     std::optional<result<Response>> answer_;
 };
 
@@ -70,12 +71,12 @@ namespace detail {
 struct call_access {
     static auto& caller(auto& call) noexcept { return call.caller_; }
 
-    /// Gives the caller the back end's answer.
-    static void deliver(auto& call) noexcept {
+    /// Gives the caller the back end's answer, from a task of `running`.
+    static void deliver(auto& call, executor_ref running) noexcept {
         if (call.answer_) [[likely]] {
-            return call.caller_.set_result(std::move(*call.answer_));
+            return resume_chain_in(running, call.caller_.answer(std::move(*call.answer_)));
         }
-        call.caller_.set_failure(
+        call.caller_.fail(
             make_failure(errc::broken_promise,
                          "the back end finished a batch without reply() or fail() on a call"));
     }

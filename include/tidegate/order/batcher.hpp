@@ -7,6 +7,7 @@
 //     }};
 //     auto both = tidegate::when_all(doubles.submit(1), doubles.submit(2));  // one batch
 //     const auto [two, four] = main.run_until(std::move(both));
+//     const int six = co_await doubles.call(3);  // in a coroutine, and cheaper
 #pragma once
 
 #include <concepts>
@@ -21,7 +22,9 @@
 #include <tidegate/future/promise.hpp>
 #include <tidegate/order/batch.hpp>
 #include <tidegate/order/batcher_options.hpp>
-#include <tidegate/order/detail/batcher_core.hpp>
+#include <tidegate/order/detail/batcher/awaited_call.hpp>
+#include <tidegate/order/detail/batcher/batcher_core.hpp>
+#include <tidegate/order/detail/owner_task.hpp>
 
 namespace tidegate {
 
@@ -52,8 +55,11 @@ class batcher {
                   "tidegate::batcher: Policy must name a serial `executor_type`: a mailbox's or a "
                   "strand, not a pool's.");
 
+    using core = detail::batcher_core<Request, Response, typename Policy::executor_type>;
+
 public:
     using executor_type = typename Policy::executor_type;
+    using call_type = detail::awaited_call<core>;  ///< What `call` returns, to be awaited once.
     using batch_type = batch<Request, Response>;
 
     /// `back_end` is a `batch_back_end`.
@@ -68,10 +74,12 @@ public:
     // This exists to explain a mistake.
     template <detail::wrong_place_for<executor_type> Place, std::move_constructible BackEnd>
     batcher(Place&& /*place*/, BackEnd /*back_end*/, batcher_options /*options*/ = {}) {
-        static_assert(detail::never<Place>,
-                      "tidegate::batcher: it runs on a mailbox, or on the serial executor that "
-                      "Policy names as `executor_type`. To use a pool, return "
-                      "tidegate::async(pool.get_executor(), f) from the back end.");
+        static_assert(
+            detail::never<Place>,
+            "tidegate::batcher: it runs on a mailbox, unless Policy says otherwise. For a "
+            "strand, give it tidegate::strand_policy<>, or for Asio's, "
+            "tidegate::asio_strand_policy<>. To use a pool, return "
+            "tidegate::async(pool.get_executor(), f) from the back end.");
     }
 
     batcher(const batcher&) = delete;
@@ -82,13 +90,30 @@ public:
     /// with `errc::closed` after `close()` or `cancel()`.
     future<Response> submit(Request request) { return entered().submit(std::move(request)); }
 
+    /// The same for a `lazy`, which writes `co_await store.call(request)`. The coroutine waits in
+    /// the batch itself, so there is no future to allocate or to synchronise. The request is made
+    /// by the `co_await`, which throws whatever `submit` would throw or fail with.
+    [[nodiscard]] call_type call(const Request& request)
+        requires std::copy_constructible<Request>
+    {
+        return {*core_, request};
+    }
+
+    [[nodiscard]] call_type call(Request&& request) {
+        static_assert(detail::survives_co_await<Request>,
+                      "tidegate::batcher::call: g++ 12 destroys twice the members of an aggregate "
+                      "that is made in a statement with co_await. Name the request and pass it "
+                      "without std::move, or give its type a constructor.");
+        return {*core_, std::move(request)};
+    }
+
     /// Sends what has gathered now, if the back end has room.
     void flush() { entered().send_batches(true); }
 
     [[nodiscard]] batcher_status status() const { return entered().status(); }
 
     /// Refuses new requests. Those accepted are still sent and answered.
-    void close() { entered().refuse_with(detail::stock_failure<errc::closed>()); }
+    void close() { entered().close(); }
 
     /// Closes, and fails the requests that have not been sent with `errc::cancelled`.
     void cancel() {
@@ -97,8 +122,6 @@ public:
     }
 
 private:
-    using core = detail::batcher_core<Request, Response, executor_type>;
-
     template <class BackEnd>
     static auto erase(const executor_type& place, BackEnd back_end) {
         static_assert(batch_back_end<BackEnd, Request, Response>,

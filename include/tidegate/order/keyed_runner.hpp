@@ -19,7 +19,7 @@
 #include <tidegate/executor/concepts.hpp>
 #include <tidegate/future/future.hpp>
 #include <tidegate/order/detail/owner_task.hpp>
-#include <tidegate/order/detail/runner/callable_job.hpp>
+#include <tidegate/order/detail/runner/make_job.hpp>
 #include <tidegate/order/detail/runner/runner_back_pressure.hpp>
 #include <tidegate/order/detail/runner/runner_core.hpp>
 #include <tidegate/order/event_timers.hpp>
@@ -54,18 +54,19 @@ class keyed_runner {
                   "tidegate::keyed_runner: Key must be copyable and have std::hash and ==. "
                   "Otherwise give Policy its own `hash` and `key_equal`.");
 
-    using core = detail::runner_core<Key, Policy>;
-    using job = detail::job_ptr<core>;
+    using types = detail::runner_types<Key, Policy>;
+    using core = detail::runner_core<types>;
+    using job = typename types::job_ptr;
 
     template <class F>
-    using future_of = future<typename detail::checked_job<core, std::decay_t<F>>::value>;
+    using future_of = future<typename detail::checked_job<types, std::decay_t<F>>::value>;
 
 public:
     using key_type = Key;
     using executor_type = typename Policy::executor_type;
     using observer_type = typename Policy::observer;
-    using context = runner_context<core>;
-    using status_type = typename core::status_type;  ///< `runner_status` or `timed_runner_status`.
+    using context = runner_context<types>;
+    using status_type = typename types::status;  ///< `runner_status` or `timed_runner_status`.
 
     explicit keyed_runner(executor_type place, runner_options options = {},
                           observer_type observer = {})
@@ -82,8 +83,9 @@ public:
                           observer_type /*observer*/ = {}) {
         static_assert(
             detail::never<Place>,
-            "tidegate::keyed_runner: it runs on a mailbox, or on the serial executor that "
-            "Policy names as `executor_type`. To use a pool, return "
+            "tidegate::keyed_runner: it runs on a mailbox, unless Policy says otherwise. For a "
+            "strand, give it tidegate::strand_policy<>, or for Asio's, "
+            "tidegate::asio_strand_policy<>. To use a pool, return "
             "tidegate::async(pool.get_executor(), f) from a task.");
     }
 
@@ -111,7 +113,7 @@ public:
     template <std::move_constructible F>
     void submit(Key key, F task) {
         const auto where = back_pressure().wait_for_room(key);
-        core_->admit(where, std::move(key), detail::make_job(*core_, std::move(task)));
+        core_->admit(where, std::move(key), detail::make_job<types>(*core_, std::move(task)));
         back_pressure().catch_up();
     }
 
@@ -119,7 +121,7 @@ public:
     template <std::move_constructible F>
     future_of<F> submit_with_result(Key key, F task) {
         const auto where = back_pressure().wait_for_room(key);
-        auto [made, outcome] = detail::make_job_with_result(*core_, std::move(task));
+        auto [made, outcome] = detail::make_job_with_result<types>(*core_, std::move(task));
         core_->admit(where, std::move(key), std::move(made));
         back_pressure().catch_up();
         return std::move(outcome);
@@ -135,7 +137,7 @@ public:
     template <std::move_constructible F>
     future<void> async_submit(Key key, F task) {
         core& state = entered();
-        return state.admit_in_turn(std::move(key), detail::make_job(state, std::move(task)));
+        return state.admit_in_turn(std::move(key), detail::make_job<types>(state, std::move(task)));
     }
 
     /// Whether a task of `key` would be admitted now. Throws as `submit` does if none ever will be.
@@ -149,7 +151,7 @@ public:
     [[nodiscard]] bool try_submit(const Key& key, F&& task) {
         const auto [where, gate] = back_pressure().check_room(key);
         if (gate != admission::open) return false;
-        core_->admit(where, Key(key), detail::make_job(*core_, std::forward<F>(task)));
+        core_->admit(where, Key(key), detail::make_job<types>(*core_, std::forward<F>(task)));
         return true;
     }
 
@@ -159,7 +161,7 @@ public:
     [[nodiscard]] std::optional<future_of<F>> try_submit_with_result(const Key& key, F&& task) {
         const auto [where, gate] = back_pressure().check_room(key);
         if (gate != admission::open) return std::nullopt;
-        auto [made, outcome] = detail::make_job_with_result(*core_, std::forward<F>(task));
+        auto [made, outcome] = detail::make_job_with_result<types>(*core_, std::forward<F>(task));
         core_->admit(where, Key(key), std::move(made));
         return std::move(outcome);
     }
@@ -173,8 +175,8 @@ public:
         requires(sizeof...(Trigger) <= 1)
     void on_non_record(epoch_mode mode, Action action, Trigger... trigger) {
         back_pressure().wait_for_epoch_room();
-        core_->seal(mode, detail::make_job(*core_, std::move(action)),
-                    job(detail::make_job(*core_, std::move(trigger))...));
+        core_->seal(mode, detail::make_job<types>(*core_, std::move(action)),
+                    job(detail::make_job<types>(*core_, std::move(trigger))...));
     }
 
     /// Like `on_non_record`, with a future of what the action gives.
@@ -183,8 +185,9 @@ public:
     future_of<Action> on_non_record_with_result(epoch_mode mode, Action action,
                                                 Trigger... trigger) {
         back_pressure().wait_for_epoch_room();
-        auto [made, outcome] = detail::make_job_with_result(*core_, std::move(action));
-        core_->seal(mode, std::move(made), job(detail::make_job(*core_, std::move(trigger))...));
+        auto [made, outcome] = detail::make_job_with_result<types>(*core_, std::move(action));
+        core_->seal(mode, std::move(made),
+                    job(detail::make_job<types>(*core_, std::move(trigger))...));
         return std::move(outcome);
     }
 
@@ -198,7 +201,7 @@ public:
     future<void> drain() { return entered().drain(); }
 
     [[nodiscard]] status_type status() const { return entered().status(); }
-    [[nodiscard]] observer_type& observer() const { return entered().epochs().observer(); }
+    [[nodiscard]] observer_type& observer() const { return entered().state().epochs.observer(); }
 
     /// Refuses new tasks and non-records. What was accepted finishes, and may still derive.
     void close() { entered().close(); }
@@ -206,7 +209,9 @@ public:
     /// Closes, and drops the tasks and actions that have not started. If there were any, their
     /// futures and `drain()` fail with `errc::cancelled`.
     void cancel() {
-        entered().give_up_timers();
+        core_->enter();
+        // The destructor, in contrast, reports the timers that it drops.
+        if constexpr (types::has_timers) core_->timers().checkpoint().allow_dropping();
         core_->cancel();
     }
 
@@ -220,7 +225,7 @@ public:
             static_assert(std::invocable<Handler&, context&, event_time>,
                           "tidegate::keyed_runner::on_timer: the handler must take "
                           "(keyed_runner::context&, tidegate::event_time).");
-            core_->timers().on_timer(std::move(handler));
+            core_->timers().on_timer(*core_, std::move(handler));
         }
     }
 
@@ -229,15 +234,17 @@ public:
     template <std::move_constructible Action>
     void on_watermark(epoch_mode mode, event_time time, Action action) {
         back_pressure().wait_for_epoch_room();
-        core_->timers().seal(mode, time, detail::make_job(*core_, std::move(action)));
+        core_->timers().seal(mode, time, detail::make_job<types>(*core_, std::move(action)));
+        core_->pump();
     }
 
     /// Like `on_watermark`, with a future of what the action gives.
     template <std::move_constructible Action>
     future_of<Action> on_watermark_with_result(epoch_mode mode, event_time time, Action action) {
         back_pressure().wait_for_epoch_room();
-        auto [made, outcome] = detail::make_job_with_result(*core_, std::move(action));
+        auto [made, outcome] = detail::make_job_with_result<types>(*core_, std::move(action));
         core_->timers().seal(mode, time, std::move(made));
+        core_->pump();
         return std::move(outcome);
     }
 
@@ -245,7 +252,7 @@ public:
     /// when all up to `time` have finished. It may return a future, which the backlog waits for.
     template <std::invocable<event_time> Handler>
     void on_timer_progress(std::size_t every, Handler handler) {
-        core_->timers().on_progress(every, std::move(handler));
+        core_->timers().on_progress(*core_, every, std::move(handler));
     }
 
     /// How far the timers have got. In an action, the last watermark up to its own non-record.
@@ -260,7 +267,9 @@ public:
     /// `errc::protocol_error`.
     template <std::invocable<const Key&, event_time> Visit>
     void for_each_timer(Visit visit) const {
-        core_->timers().checkpoint().for_each(visit);
+        auto& timers = core_->timers().checkpoint();
+        timers.require_listable();
+        core_->run_while_paused([&] { timers.for_each(visit); });
     }
 
     /// These two come before the first task or non-record, or throw `errc::protocol_error`.
@@ -273,7 +282,7 @@ public:
     void restore_timer(const Key& key, event_time time)
         requires policy_with_event_timers<Policy>
     {
-        core_->timers().checkpoint().restore(key, time);
+        core_->timers().restore(key, time);
     }
 
 private:
@@ -290,7 +299,7 @@ private:
     }
 
     [[nodiscard]] auto back_pressure() const noexcept {
-        return detail::runner_back_pressure<core>(*core_);
+        return detail::runner_back_pressure<types>(*core_);
     }
 
     typename core::ref core_;

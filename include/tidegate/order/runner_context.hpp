@@ -22,12 +22,12 @@ namespace tidegate {
 /// the callable returned has settled, so continuations on the runner's executor may use it too.
 ///
 /// Name it as `keyed_runner<Key, Policy>::context`.
-template <class Core>
+template <class Types>
 class runner_context {
 public:
-    using key_type = typename Core::key_type;
+    using key_type = typename Types::key;
 
-    explicit runner_context(detail::runner_job<Core>& job) noexcept : job_(job) {}
+    explicit runner_context(detail::runner_job<Types>& job) noexcept : job_(job) {}
     runner_context(const runner_context&) = delete;
     runner_context& operator=(const runner_context&) = delete;
     ~runner_context() = default;
@@ -42,8 +42,8 @@ public:
     /// `errc::queue_full`.
     template <std::move_constructible F>
     void derive(key_type key, F callable) {
-        Core& core = *job_.core;
-        core.derive(job_, std::move(key), detail::make_job(core, std::move(callable)));
+        auto& core = *job_.core;
+        core.derive(job_, std::move(key), detail::make_job<Types>(core, std::move(callable)));
     }
 
     // These need `with_event_timers`.
@@ -59,14 +59,14 @@ public:
     [[nodiscard]] event_time watermark() const { return job_.core->timers().watermark_of(job_); }
 
 private:
-    [[nodiscard]] typename Core::active_key& held_key() const {
+    [[nodiscard]] typename Types::active_key& held_key() const {
         if (job_.own_key == nullptr) {
             detail::raise(errc::no_state, "a trigger or an action holds no key");
         }
         return *job_.own_key;
     }
 
-    detail::runner_job<Core>& job_;
+    detail::runner_job<Types>& job_;
 };
 
 }  // namespace tidegate

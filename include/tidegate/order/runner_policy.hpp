@@ -1,10 +1,7 @@
 // A `keyed_runner` takes its executor and its handling of failures from a policy, and its limits
 // from options. Its status says which limit or key is holding it up.
 //
-//     struct tolerant : tidegate::default_runner_policy {
-//         static constexpr auto on_failure = tidegate::failure_mode::report_and_go_on;
-//     };
-//     tidegate::keyed_runner<int, tolerant> runner{main, {.max_in_flight = 100}};
+//     tidegate::keyed_runner<int, tidegate::service_policy<>> runner{main, {.max_in_flight = 100}};
 //     log(to_string(runner.status().gate));
 #pragma once
 
@@ -48,6 +45,12 @@ struct default_runner_policy {
 template <executor Target = pool_executor>
 struct strand_policy : default_runner_policy {
     using executor_type = strand_executor<Target>;
+};
+
+/// Makes `Policy` that of a service, in which one failed request must not stop the rest.
+template <class Policy = default_runner_policy>
+struct service_policy : Policy {
+    static constexpr failure_mode on_failure = failure_mode::report_and_go_on;
 };
 
 template <class P, class Key>

@@ -10,8 +10,10 @@
 #include <chrono>
 #include <concepts>
 #include <exception>
+#include <optional>
 #include <utility>  // before Asio 1.74, which uses this and <exception> without including them
 
+#include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/execution/executor.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/io_context_strand.hpp>
@@ -21,6 +23,7 @@
 
 #include <tidegate/adapters/asio/timer.hpp>
 #include <tidegate/core/clock.hpp>
+#include <tidegate/executor/concepts.hpp>
 #include <tidegate/executor/task.hpp>
 #include <tidegate/executor/timer.hpp>
 
@@ -39,6 +42,11 @@ inline constexpr bool is_asio_strand<boost::asio::strand<E>> = true;
 
 template <class E>
 concept native_asio_strand = is_asio_strand<E>;
+
+/// Where a `lazy` gets the executor on which to run an `asio::awaitable`.
+struct lent_executor {
+    std::optional<boost::asio::any_io_executor> executor;
+};
 
 }  // namespace detail
 
@@ -81,11 +89,29 @@ public:
     /// Asio's own executor, to make sockets with.
     [[nodiscard]] const Inner& inner() const noexcept { return inner_; }
 
+    [[nodiscard]] bool operator==(const asio_executor& other) const noexcept {
+        return inner_ == other.inner_;
+    }
+
+    /// @cond
+    void lend_to(detail::lent_executor& borrower) const
+        requires std::convertible_to<Inner, boost::asio::any_io_executor>
+    {
+        borrower.executor.emplace(inner_);
+    }
+    /// @endcond
+
 private:
     Inner inner_;
 };
 
 template <detail::native_asio_executor Inner>
 asio_executor(Inner) -> asio_executor<Inner>;
+
+namespace detail {
+// Asio drops a handler only when its context is destroyed.
+template <native_asio_strand Inner>
+struct serial_traits<asio_executor<Inner>> : strand_traits<asio_executor<Inner>> {};
+}  // namespace detail
 
 }  // namespace tidegate

@@ -31,4 +31,14 @@ template <int Offset = 0>
     prefetch_node(reinterpret_cast<std::uintptr_t>(address));
 }
 
+/// `address` lies somewhere in a coroutine's frame.
+[[gnu::always_inline]] inline void prefetch_around(const void* address) noexcept {
+    const auto middle = reinterpret_cast<std::uintptr_t>(address);
+    prefetch_line<-128>(middle);
+    prefetch_line<-64>(middle);
+    prefetch_line<0>(middle);
+    prefetch_line<64>(middle);
+    prefetch_line<128>(middle);
+}
+
 }  // namespace tidegate::detail

@@ -13,13 +13,20 @@ inline constexpr unsigned max_inline_depth = 32;
 
 struct inline_stack {
     unsigned depth = 0;
-    task_queue deferred;  // work that came too deep, for the outermost frame to run
+    bool ends_task = false;  // the outermost inline work is the last thing that its task does
+    task_queue deferred;     // work that came too deep, for the outermost frame to run
 };
 
 TIDEGATE_PROCESS_WIDE inline constinit thread_local inline_stack inline_frames{};
 
 /// Whether the caller is inside a task or an inline continuation, and so may not wait.
 inline bool in_task() noexcept { return task_depth != 0 || inline_frames.depth != 0; }
+
+/// Whether the caller is a continuation that a task resumes as its last step, with none of the
+/// user's code on the stack.
+inline bool is_at_end_of_task() noexcept {
+    return inline_frames.ends_task && inline_frames.depth == 1 && task_depth == 1;
+}
 
 [[gnu::noinline]] inline void run_deferred() noexcept {
     while (task_node* node = inline_frames.deferred.pop()) node->run();

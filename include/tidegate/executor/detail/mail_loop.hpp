@@ -74,7 +74,7 @@ public:
     [[nodiscard]] bool is_open() const noexcept { return inbox_.is_open(); }
 
     /// Whether the handle is current and the caller is the owner.
-    [[nodiscard]] bool is_local(generation handle) const noexcept {
+    [[nodiscard, gnu::always_inline]] bool is_local(generation handle) const noexcept {
         return inbox_.accepts(handle) && owner() == current_thread();
     }
 
@@ -82,6 +82,9 @@ public:
     [[nodiscard]] bool is_owner(generation handle) const noexcept {
         return inbox_.is_latest(handle) && owner() == current_thread();
     }
+
+    /// Whether the owner is running mail. Owner only.
+    [[nodiscard]] bool is_running() const noexcept { return running_; }
 
     [[nodiscard]] bool is_mailbox() const noexcept {
         return is_mailbox_.load(std::memory_order_relaxed);

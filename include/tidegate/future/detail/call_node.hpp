@@ -115,7 +115,7 @@ public:
     explicit async_node(F&& callable) : call_state<T, Policy, F>(std::move(callable)) {}
 
     void run() noexcept override {
-        resume_chain(this->settle_by([](F&& f) -> decltype(auto) { return std::move(f)(); }));
+        end_task_with(this->settle_by([](F&& f) -> decltype(auto) { return std::move(f)(); }));
     }
 
     void drop() noexcept override {
@@ -201,7 +201,11 @@ public:
         return nullptr;
     }
 
-    void run() noexcept override { resume_chain(this->settle()); }
+    continuation* resume_in(executor_ref running) noexcept override {
+        return running.is(executor_) ? this->settle() : resume();
+    }
+
+    void run() noexcept override { end_task_with(this->settle()); }
     void drop() noexcept override { resume_chain(this->settle_closed()); }
 
 private:

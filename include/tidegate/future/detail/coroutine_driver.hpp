@@ -3,10 +3,12 @@
 
 #include <concepts>
 #include <functional>
+#include <memory>
 #include <type_traits>
 #include <utility>
 
 #include <tidegate/executor/concepts.hpp>
+#include <tidegate/future/detail/coroutine_chain.hpp>
 #include <tidegate/future/future.hpp>
 #include <tidegate/future/lazy.hpp>
 #include <tidegate/future/promise.hpp>
@@ -18,14 +20,13 @@ namespace tidegate::detail {
 template <payload T, executor Executor>
 class coroutine_driver final : public future_state<T, default_future_policy>,
                                public task_node,
-                               public continuation {
+                               public coroutine_host {
 public:
     /// `here` says that the caller is on the executor already.
     static future<T> start(Executor place, lazy<T> body, bool here) {
-        auto outermost = body.take();
-        auto* driver = new coroutine_driver(std::move(place));
-        driver->outermost_ = outermost.release();
-        driver->outermost_->enter(driver->orders_, nullptr);
+        std::unique_ptr<coroutine_driver> made(new coroutine_driver(std::move(place)));
+        made->chain_.begin(*made, std::move(body));
+        coroutine_driver* const driver = made.release();
         auto outcome = future_access::adopt<future<T>>(driver);
         if (here) {
             run_inline([driver] { driver->run(); });
@@ -38,33 +39,34 @@ public:
 private:
     explicit coroutine_driver(Executor&& place) : executor_(std::move(place)) {}
 
-    void run() noexcept override {
-        while (orders_.next != nullptr) {
-            orders_.next->handle.resume();
-            if (orders_.awaited == nullptr) continue;
-            if (orders_.attach(std::exchange(orders_.awaited, nullptr), this) == nullptr) return;
-        }
-        this->store_result(std::move(*outermost_->outcome));
-        outermost_->handle.destroy();
-        resume_chain(this->publish());
+    /// Returns the continuation that is due, if the coroutine has finished.
+    continuation* advance() noexcept {
+        if (!chain_.advance([] {})) return nullptr;
+        this->store_result(std::move(chain_.outcome).as_result());
+        return this->publish();
     }
+
+    void run() noexcept override { resume_chain(advance()); }
 
     continuation* resume() noexcept override {
         post(executor_, this);
         return nullptr;
     }
 
+    continuation* resume_in(executor_ref running) noexcept override {
+        return running.is(executor_) ? advance() : resume();
+    }
+
     void drop() noexcept override {
-        for (coroutine_frame* inner = orders_.next; inner != nullptr;) {
-            std::exchange(inner, inner->caller)->handle.destroy();
-        }
+        chain_.abandon();
         this->store_failure(stock_failure<errc::executor_closed>());
         resume_chain(this->publish());
     }
 
+    void lend_executor(lent_executor& into) const override { lend(executor_, into); }
+
     [[no_unique_address]] Executor executor_;
-    driver_orders orders_;
-    typename lazy<T>::promise_type* outermost_ = nullptr;
+    coroutine_chain<T> chain_;
 };
 
 /// Runs a coroutine up to its first wait, from code that is on `place` already.

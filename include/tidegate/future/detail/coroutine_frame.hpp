@@ -1,8 +1,4 @@
 // The promise of a `lazy`, and how the coroutine awaits a future.
-//
-// The coroutines of one call chain share a driver: a loop that resumes whichever of them is next.
-// Symmetric transfer would do the same, but g++ makes it a tail call only when optimising, and a
-// million awaits would overflow the stack of a debug build.
 #pragma once
 
 #include <concepts>
@@ -16,27 +12,16 @@
 #include <tidegate/core/allocation.hpp>
 #include <tidegate/core/result.hpp>
 #include <tidegate/executor/concepts.hpp>
+#include <tidegate/future/detail/coroutine_host.hpp>
 #include <tidegate/future/detail/state.hpp>
 #include <tidegate/future/detail/traits.hpp>
 
 namespace tidegate::detail {
 
-class coroutine_frame;
-
-/// What a coroutine leaves for its driver when it suspends.
-struct driver_orders {
-    coroutine_frame* next = nullptr;  // the innermost; null once the outermost has finished
-    unsigned direct_calls = 0;  // coroutines on the stack above the one that the driver resumed
-    // If not null, `next` waits for this future. The driver attaches to it, so that no other thread
-    // can resume a coroutine before it has quite suspended.
-    void* awaited = nullptr;
-    continuation* (*attach)(void* awaited, continuation* driver) noexcept = nullptr;
-};
-
 template <class Reader>
 class future_awaiter {
 public:
-    future_awaiter(Reader source, driver_orders& orders) noexcept
+    future_awaiter(Reader source, chain_orders& orders) noexcept
         : source_(std::move(source)), orders_(orders) {}
     future_awaiter(future_awaiter&&) noexcept = default;
 
@@ -50,12 +35,8 @@ public:
 
     [[nodiscard]] bool await_ready() const noexcept { return source_->is_ready(); }
 
-    void await_suspend(std::coroutine_handle<> /*self*/) noexcept {
-        orders_.awaited = &source_;
-        orders_.attach = [](void* awaited, continuation* driver) noexcept {
-            return (*static_cast<Reader*>(awaited))->attach(driver);
-        };
-    }
+    void await_suspend(std::coroutine_handle<> /*self*/) noexcept { orders_.wait_for(*this); }
+    bool wait(coroutine_host& host) noexcept { return source_->attach(&host) == nullptr; }
 
     auto await_resume() { return std::move(*read_outcome(source_)).value(); }
 
@@ -70,7 +51,7 @@ private:
         }
     }
 
-    driver_orders& orders_;
+    chain_orders& orders_;
 };
 
 /// Awaited, it gives a future's `result`. Unlike with `settled`, a failure counts as read only once
@@ -101,7 +82,7 @@ struct outcome_awaiter : future_awaiter<Reader> {
 
 /// The part of a coroutine's promise that does not depend on its result.
 class coroutine_frame {
-    struct return_to_caller : std::suspend_always {
+    struct return_to_caller : std::suspend_never {
         explicit return_to_caller(coroutine_frame& finished) noexcept {
             finished.orders->next = finished.caller;
         }
@@ -118,14 +99,19 @@ public:
     return_to_caller final_suspend() noexcept { return return_to_caller(*this); }
 
     template <class Awaited>
-    auto await_transform(Awaited&& awaited) {
-        static_assert(any_future<Awaited> || any_lazy<Awaited>,
-                      "tidegate::lazy: only a tidegate::future or another lazy can be awaited, as "
-                      "anything else could resume on the wrong thread. Wrap it in a promise.");
+    [[gnu::always_inline]] auto await_transform(Awaited&& awaited) {
+        using type = std::remove_cvref_t<Awaited>;
+        static_assert(
+            any_future<type> || any_lazy<type> || has_awaiter<type>,
+            "tidegate::lazy: only a tidegate::future, another lazy, a batcher's call() or "
+            "an asio::awaitable can be awaited, as anything else could resume on the "
+            "wrong thread. Wrap it in a promise.");
         static_assert(!std::is_lvalue_reference_v<Awaited>,
                       "tidegate::lazy: co_await uses it up. Write co_await std::move(f).");
         if constexpr (any_lazy<Awaited>) {
-            return typename std::remove_cvref_t<Awaited>::call_awaiter(awaited, *this);
+            return typename type::call_awaiter(awaited, *this);
+        } else if constexpr (has_awaiter<type>) {
+            return awaiter_of<type>(awaited, *orders);
         } else {
             return future_awaiter(future_access::take(awaited), *orders);
         }
@@ -136,40 +122,62 @@ public:
         return outcome_awaiter<reader_of<Future>>(future_access::take(awaited.pending), *orders);
     }
 
-    /// Makes this the next coroutine that the driver resumes.
-    void enter(driver_orders& driver, coroutine_frame* from) noexcept {
-        caller = from;
-        orders = &driver;
-        driver.next = this;
+    std::coroutine_handle<> handle;
+    // These are set when the coroutine starts.
+    coroutine_frame* caller;
+    chain_orders* orders;
+};
+
+/// Where a coroutine leaves its result. It belongs to the caller, so the frame can go at once.
+template <payload T>
+struct coroutine_outcome {
+    T value() && {
+        if (failure) [[unlikely]] {
+            rethrow(failure);
+        }
+        if constexpr (!std::is_void_v<T>) return std::move(*returned);
     }
 
-    std::coroutine_handle<> handle;
-    coroutine_frame* caller = nullptr;
-    driver_orders* orders = nullptr;
+    result<T> as_result() && noexcept {
+        if (failure) return result<T>(std::move(failure));
+        return result<T>::of([this] { return std::move(*this).value(); });
+    }
+
+    std::exception_ptr failure;
+    [[no_unique_address]] std::conditional_t<std::is_void_v<T>, unit, std::optional<stored_t<T>>>
+        returned;
 };
 
 template <payload T>
 class frame_with_result : public coroutine_frame {
 public:
-    void unhandled_exception() noexcept { outcome.emplace(std::current_exception()); }
+    /// Makes this the next coroutine that the host resumes.
+    void enter(chain_orders& chain, coroutine_frame* from, coroutine_outcome<T>& into) noexcept {
+        caller = from;
+        orders = &chain;
+        outcome = &into;
+        chain.next = this;
+    }
 
-    std::optional<result<T>> outcome;
+    void unhandled_exception() noexcept { outcome->failure = std::current_exception(); }
+
+    coroutine_outcome<T>* outcome;
 };
 
 template <payload T>
 struct returning_frame : frame_with_result<T> {
     template <std::convertible_to<T> U = T>
     void return_value(U&& value) {
-        this->outcome.emplace(std::in_place, std::forward<U>(value));
+        this->outcome->returned.emplace(std::forward<U>(value));
     }
 };
 
 template <>
 struct returning_frame<void> : frame_with_result<void> {
-    void return_void() noexcept { outcome.emplace(std::in_place); }
+    void return_void() noexcept {}
 };
 
-template <payload T, executor Executor>
-class coroutine_driver;
+template <payload T>
+class coroutine_chain;
 
 }  // namespace tidegate::detail

@@ -36,7 +36,8 @@ private:
     explicit sleep_node(std::stop_token&& stop) noexcept : stop_(std::move(stop)) {}
 
     void run() noexcept override {
-        release().set_outcome_of([] {});
+        continuation* const due = release().publish(result<void>(std::in_place));
+        end_task_with(due);
     }
 
     void drop() noexcept override {

@@ -24,6 +24,7 @@
 #include <tidegate/core/detail/prefetch.hpp>
 #include <tidegate/core/result.hpp>
 #include <tidegate/core/unread_failure.hpp>
+#include <tidegate/executor/detail/executor_ref.hpp>
 #include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/future/policy.hpp>
 
@@ -35,6 +36,12 @@ public:
     /// The result is there. Returns the continuation that this one has made due in turn, if any,
     /// so that a chain runs as a loop.
     [[nodiscard]] virtual continuation* resume() noexcept = 0;
+
+    /// Like resume(), from a task of `running` that has none of the user's code on the stack. A
+    /// continuation that would post itself to that same executor may run at once instead.
+    [[nodiscard]] virtual continuation* resume_in(executor_ref /*running*/) noexcept {
+        return resume();
+    }
 
     /// The address of the `state_reader` that it waits on, if the producer may swap that for
     /// another of the same type; otherwise null.
@@ -49,6 +56,16 @@ protected:
     run_inline([first] {
         for (continuation* due = first; due != nullptr;) due = due->resume();
     });
+}
+
+[[gnu::always_inline]] inline void end_task_with(continuation* first) noexcept {
+    inline_frames.ends_task = inline_frames.depth == 0;
+    resume_chain(first);
+    inline_frames.ends_task = false;
+}
+
+inline void resume_chain_in(executor_ref running, continuation* first) noexcept {
+    for (continuation* due = first; due != nullptr;) due = due->resume_in(running);
 }
 
 template <payload T, future_policy Policy>

@@ -50,10 +50,13 @@ public:
         fail(state_.release(), std::move(failure));
     }
 
-    void set_result(result<T>&& outcome) noexcept {
+    void set_result(result<T>&& outcome) noexcept { resume_chain(publish(std::move(outcome))); }
+
+    /// Sets the result, and leaves the continuation that is due, if any, for the caller to resume.
+    [[nodiscard]] continuation* publish(result<T>&& outcome) noexcept {
         state* target = state_.release();
         target->store_result(std::move(outcome));
-        resume_chain(target->publish());
+        return target->publish();
     }
 
     /// Passes on the outcome of a ready state.

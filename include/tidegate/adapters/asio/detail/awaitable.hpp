@@ -1,4 +1,4 @@
-// Lets a callable that runs on an Asio executor return an asio::awaitable, which is waited for.
+// Lets a callable that runs on an Asio executor return an asio::awaitable, and a `lazy` await one.
 #pragma once
 
 #include <concepts>
@@ -43,6 +43,27 @@ private:
     static awaitable<std::optional<Value>> as_optional(awaitable<Value> work) {
         Value value = co_await std::move(work);
         co_return std::optional<Value>(std::move(value));
+    }
+};
+
+template <class T>
+class awaiter_of<boost::asio::awaitable<T>> : public future_awaiter<reader_of<future<T>>> {
+    using awaitable = boost::asio::awaitable<T>;
+
+public:
+    awaiter_of(awaitable& work, chain_orders& orders)
+        : future_awaiter<reader_of<future<T>>>(future_access::take(start(work, orders)), orders) {}
+
+private:
+    static future<T> start(awaitable& work, const chain_orders& orders) {
+        lent_executor lent;
+        orders.host->lend_executor(lent);
+        if (!lent.executor) {
+            raise(errc::invalid_argument,
+                  "this coroutine awaits an asio::awaitable but does not run on an asio_executor; "
+                  "await asio::co_spawn(executor, awaitable, tidegate::use_future) instead");
+        }
+        return work_adapter<awaitable>::start(asio_executor{*lent.executor}, std::move(work));
     }
 };
 

@@ -35,7 +35,7 @@ public:
         if (offset >= size() || into.empty()) return 0;
         const std::size_t count = std::min<std::uint64_t>(into.size(), size() - offset);
         const auto place = [into](std::uint64_t at, const_bytes bytes) {
-            std::ranges::copy(bytes, into.subspan(at).begin());
+            std::copy_n(bytes.data(), bytes.size(), into.subspan(at).data());
         };
         if (offset + count <= start_.size()) {
             place(0, const_bytes(start_).subspan(offset, count));

@@ -37,8 +37,11 @@ struct queued_snapshot {
 
 template <class Use = on_use>
 struct state_request {
+    state_request(state_access wanted, std::shared_ptr<queued_snapshot<Use>> queued = {})
+        : access(std::move(wanted)), snapshot(std::move(queued)) {}
+
     state_access access;
-    std::shared_ptr<queued_snapshot<Use>> snapshot{};  // instead of the access
+    std::shared_ptr<queued_snapshot<Use>> snapshot;  // instead of the access
 };
 
 using state_reply = std::optional<std::string>;

@@ -22,7 +22,7 @@ template <file_reader Reader, file_writer Writer, std::invocable<std::uint64_t> 
 void stream_range(Reader& from, std::uint64_t offset, std::uint64_t size, Writer& to,
                   const std::stop_token& stop, Progressed progressed) {
     // Large enough to spread the cost of a request to a remote store.
-    constexpr std::uint64_t most = std::uint64_t{2} << 20U;
+    constexpr std::uint64_t most = std::uint64_t{4} << 20U;
     const auto capacity = static_cast<std::size_t>(std::min(size, most));
     const auto buffer = std::make_unique_for_overwrite<deferred<std::byte, Reader>[]>(capacity);
     for (std::uint64_t done = 0; done < size; progressed(done)) {

@@ -31,21 +31,12 @@ public:
     [[nodiscard]] const Job* first_waiting() const noexcept { return first_; }
 
     /// Returns true if the key was free, so that `job` now holds it.
-    bool join(Job& job) noexcept {
+    [[gnu::always_inline]] bool join(Job& job) noexcept {
         if (depth_++ == 0) {
             holder_record_ = job.rank.record;
             return true;
         }
-        if (last_ == nullptr || !job.rank.goes_before(last_->rank)) {
-            link_after(last_, job);
-            return false;
-        }
-        // Tasks derived from one parent arrive one after another, so the search starts from the
-        // last task that was inserted out of turn.
-        Job* before = hint_ != nullptr && !job.rank.goes_before(hint_->rank) ? hint_ : nullptr;
-        while (!job.rank.goes_before(after(before)->rank)) before = after(before);
-        link_after(before, job);
-        hint_ = &job;
+        wait_in_line(job);
         return false;
     }
 
@@ -96,6 +87,16 @@ public:
     }
 
 private:
+    void wait_in_line(Job& job) noexcept {
+        if (last_ == nullptr || !job.rank.goes_before(last_->rank)) return link_after(last_, job);
+        // Tasks derived from one parent arrive one after another, so the search starts from the
+        // last task that was inserted out of turn.
+        Job* before = hint_ != nullptr && !job.rank.goes_before(hint_->rank) ? hint_ : nullptr;
+        while (!job.rank.goes_before(after(before)->rank)) before = after(before);
+        link_after(before, job);
+        hint_ = &job;
+    }
+
     // A null `before` means the front.
     Job* after(Job* before) const noexcept {
         return before != nullptr ? static_cast<Job*>(before->next) : first_;

@@ -65,7 +65,7 @@ public:
         return *added;
     }
 
-    void erase(entry& gone) noexcept {
+    [[gnu::always_inline]] void erase(entry& gone) noexcept {
         entry** link = &buckets_[gone.hash >> shift_];
         while (*link != &gone) link = &(*link)->chain;
         *link = gone.chain;

@@ -8,33 +8,35 @@
 
 #include <tidegate/core/error.hpp>
 #include <tidegate/executor/mailbox_executor.hpp>
+#include <tidegate/order/detail/runner/runner_core.hpp>
 #include <tidegate/order/runner_policy.hpp>
 
 namespace tidegate::detail {
 
-/// Only a producer on a mailbox and outside any task may wait. `Core` is the `runner_core`.
-template <class Core>
+/// Only a producer on a mailbox and outside any task may wait.
+template <class Types>
 class runner_back_pressure {
-    using key_type = typename Core::key_type;
+    using key_type = typename Types::key;
+    using core_type = runner_core<Types>;
 
 public:
     struct answer {
-        typename Core::position where;
+        typename Types::position where;
         admission gate;
     };
 
-    explicit runner_back_pressure(Core& core) noexcept : core_(core) {}
+    explicit runner_back_pressure(core_type& core) noexcept : core_(core) {}
 
     /// Says whether a task of `key` has room now. Throws if it never will.
-    answer check_room(const key_type& key) const {
+    [[gnu::always_inline]] answer check_room(const key_type& key) const {
         core_.enter();
-        const auto where = core_.find(key);
-        const admission gate = core_.gate(where.found);
+        const auto where = core_.state().keys.find(key);
+        const admission gate = gate_for(core_.state(), where.found);
         if (gate == admission::closed || gate == admission::failed) throw_if_stopped(core_);
         return {where, gate};
     }
 
-    [[gnu::always_inline]] typename Core::position wait_for_room(const key_type& key) const {
+    [[gnu::always_inline]] typename Types::position wait_for_room(const key_type& key) const {
         while (true) {
             const auto [where, gate] = check_room(key);
             if (gate == admission::open) [[likely]] {
@@ -46,10 +48,10 @@ public:
 
     void wait_for_epoch_room() const {
         core_.enter();
-        const runner_options& limits = core_.options();
+        const runner_options& limits = core_.state().options;
         while (true) {
             throw_if_stopped(core_);
-            const std::size_t pending = core_.epochs().pending();
+            const std::size_t pending = core_.state().epochs.pending();
             if (pending < limits.max_pending_epochs) return;
             if (mail_loop* loop = producer_wait::loop_of(core_.get_executor())) {
                 loop->run_until(core_.epoch_room());
@@ -71,11 +73,11 @@ public:
     }
 
 private:
-    [[gnu::noinline]] static void throw_if_stopped(Core& core) {
-        if (std::exception_ptr why = core.refusal()) std::rethrow_exception(std::move(why));
+    [[gnu::noinline]] static void throw_if_stopped(core_type& core) {
+        if (std::exception_ptr why = core.state().refusal()) std::rethrow_exception(std::move(why));
     }
 
-    [[gnu::noinline]] static void wait_at(Core& core, admission gate, const key_type& key) {
+    [[gnu::noinline]] static void wait_at(core_type& core, admission gate, const key_type& key) {
         if (mail_loop* loop = producer_wait::loop_of(core.get_executor())) {
             return loop->run_until(core.ready(key));
         }
@@ -88,7 +90,7 @@ private:
                   "async_submit(), or context.derive() in a task");
     }
 
-    Core& core_;
+    core_type& core_;
 };
 
 }  // namespace tidegate::detail

@@ -1,134 +1,109 @@
-// The state of a `keyed_runner`: its epochs, its keys and its counts of tasks, and whether they
-// leave room for another task.
+// The state of a `keyed_runner`: its epochs, the keys that have work, and its counts of tasks.
 #pragma once
 
-#include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <memory>
 #include <optional>
-#include <type_traits>
 #include <utility>
 
 #include <tidegate/core/error.hpp>
-#include <tidegate/order/detail/epochs/epoch_queue.hpp>
-#include <tidegate/order/detail/runner/callable_job.hpp>
-#include <tidegate/order/detail/runner/key_queue.hpp>
-#include <tidegate/order/detail/runner/key_table.hpp>
-#include <tidegate/order/detail/runner/promise_registry.hpp>
-#include <tidegate/order/detail/runner/runner_waiters.hpp>
-#include <tidegate/order/detail/runner/submission_queue.hpp>
-#include <tidegate/order/detail/timers/timer_fields.hpp>
-#include <tidegate/order/event_timers.hpp>
-#include <tidegate/order/runner_policy.hpp>
+#include <tidegate/order/detail/runner/runner_types.hpp>
 
 namespace tidegate::detail {
 
-template <runner_policy Policy, class T>
-using if_timers = std::conditional_t<policy_with_event_timers<Policy>, T, absent<0>>;
+/// The other pieces of the runner share this record. It starts no job.
+template <class Types>
+struct runner_state {
+    using job = typename Types::job;
+    using job_ptr = typename Types::job_ptr;
+    using epoch = typename Types::epoch;
+    using active_key = typename Types::active_key;
 
-/// This class starts no job. `Core` derives from it, and starts them.
-template <class Core, std::copy_constructible Key, runner_policy Policy>
-class runner_state {
-protected:
-    using job = runner_job<Core>;
+    runner_state(runner_options limits, typename Types::policy::observer observer)
+        : options(limits), epochs(std::move(observer), {}) {}
 
-    /// An epoch's trigger or action, as the queue calls it.
-    struct action {
-        void operator()() {
-            job& started = *held.release();
-            started.core->start_action(started);
-        }
-
-        job_ptr<Core> held;
-    };
-
-    struct key_state : key_queue<job>, if_timers<Policy, active_key_timers> {
-        typename runner_waiters<Key>::parked waiters;
-        parked_key* parked = nullptr;  // its tasks that are still in the submission_queue
-    };
-
-    using hash = typename Policy::template hash<Key>;
-    using key_equal = typename Policy::template key_equal<Key>;
-    using epoch_queue_type =
-        epoch_queue<action, typename Policy::observer, if_timers<Policy, epoch_times>>;
-    using table = key_table<Key, key_state, hash, key_equal>;
-
-public:
-    using epoch = typename epoch_queue_type::epoch;
-    /// A key that has work. The entry is erased when its last task ends.
-    using active_key = typename table::entry;
-    using position = typename table::position;
-    using status_type = std::conditional_t<policy_with_event_timers<Policy>,
-                                           timed_runner_status<Key>, runner_status<Key>>;
-
-    [[nodiscard]] promise_registry& promises() noexcept { return promises_; }
-    [[nodiscard]] const runner_options& options() const noexcept { return options_; }
-    [[nodiscard]] epoch_queue_type& epochs() noexcept { return epochs_; }
-    [[nodiscard]] bool is_closed() const noexcept { return closed_; }
-    [[nodiscard]] bool is_running() const noexcept { return running_ != 0; }
-
-    [[nodiscard]] position find(const Key& key) const { return active_keys_.find(key); }
-
-    /// What keeps a new task out, if anything. `target` is the task's key, or null if the key has
-    /// no work.
-    [[nodiscard]] admission gate(const active_key* target) const noexcept {
-        // A task that a trigger or an action submits joins the oldest epoch. The limits on epochs
-        // wait for that epoch, so applying them to the task would deadlock.
-        const bool acting = epochs_.acting();
-        if (acting ? epochs_.has_failed(epochs_.oldest()) : epochs_.has_failed()) {
-            return admission::failed;
-        }
-        if (!acting) {
-            if (closed_) return admission::closed;
-            if (epochs_.awaits_serial()) return admission::serial_epoch;
-            if (epochs_.pending() >= options_.max_pending_epochs) {
-                return admission::max_pending_epochs;
-            }
-        }
-        if (in_flight_ >= slots_for_newcomers_ &&
-            (!acting || in_flight_ >= options_.max_in_flight)) {
-            return admission::max_in_flight;
-        }
-        if (target != nullptr &&
-            (target->depth() >= options_.max_per_key || target->parked != nullptr)) {
-            return admission::max_per_key;
-        }
-        return admission::open;
+    /// The epoch of a task that is submitted now.
+    [[nodiscard]] epoch& joined_epoch() const noexcept {
+        return epochs.acting() ? epochs.oldest() : epochs.open();
     }
 
-    /// Whether a task from `async_submit` has to wait until another task of its key has ended. A
-    /// longer backlog would not make the key faster, so by default a key leaves as many slots free
-    /// as it holds.
-    [[nodiscard]] bool has_its_share(const active_key* target) const noexcept {
-        constexpr std::size_t least_share = 16;
-        if (target == nullptr) return false;
-        const std::size_t depth = target->depth();
-        if (options_.max_per_key != runner_options{}.max_per_key)
-            return depth >= options_.max_per_key;
-        return depth >= least_share && depth + in_flight_ >= options_.max_in_flight;
+    /// Puts a task in its epoch and behind its key. Returns true if the task holds the key.
+    [[nodiscard]] static bool join(job& task, active_key& key, epoch& during) noexcept {
+        task.own_key = &key;
+        task.epoch = &during;
+        ++during.outstanding;
+        if constexpr (keys_only_share_slots<typename Types::policy>) {
+            key.join_as_holder(task);
+            return true;
+        } else {
+            return key.join(task);
+        }
+    }
+
+    /// Puts a job that holds no key in the oldest epoch.
+    job& join_oldest(job& action) const noexcept {
+        action.epoch = &epochs.oldest();
+        ++action.epoch->outstanding;
+        return action;
+    }
+
+    /// The count that a task belongs to.
+    [[nodiscard]] std::size_t& count_of(const job& task) noexcept {
+        return task.rank.ancestors == 0 ? in_flight : derived;
+    }
+
+    void close_epoch(epoch_mode mode, job_ptr last, job_ptr trigger) {
+        using action = typename Types::action;
+        std::optional<action> first;
+        if (trigger) {
+            trigger->rank = {.record = ++submissions};
+            first.emplace(action{std::move(trigger)});
+        }
+        last->rank = {.record = ++submissions};
+        open_below = 0;
+        epochs.seal(mode, action{std::move(last)}, std::move(first));
+        if (mode == epoch_mode::serial) after_last_serial = epochs.open().id;
+    }
+
+    void close() noexcept {
+        open_below = 0;
+        is_closed = true;
+    }
+
+    /// The next step of the runner's loop discards the tasks from that epoch on.
+    [[gnu::noinline]] void fail_from(epoch& first, const std::exception_ptr& cause,
+                                     bool was_read) noexcept {
+        open_below = 0;
+        has_new_failure = has_new_failure || !epochs.has_failed(first);
+        epochs.fail(first, cause, was_read);
+    }
+
+    /// The same for every epoch, with a reason that needs no report.
+    void cancel(const std::exception_ptr& reason) noexcept {
+        open_below = 0;
+        has_new_failure = true;
+        epochs.cancel(reason);
     }
 
     /// Why no more work is taken, or null.
     [[nodiscard]] std::exception_ptr refusal() {
-        if (epochs_.has_failed()) return pumping_ ? epochs_.failure() : epochs_.read_failure();
-        if (closed_) return make_failure(errc::closed, "this keyed_runner is closed to new work");
+        if (epochs.has_failed()) return is_in_loop ? epochs.failure() : epochs.read_failure();
+        if (is_closed) return make_failure(errc::closed, "this keyed_runner is closed to new work");
         return nullptr;
     }
 
-    [[nodiscard]] status_type status() const {
-        status_type now{};
-        now.gate = gate(nullptr);
-        now.in_flight = in_flight_;
-        now.derived = derived_;
-        now.waiting = waiting();
-        now.keys = active_keys_.size();
-        now.epochs = epochs_.status();
+    /// All but the gate and the timers.
+    [[nodiscard]] typename Types::status status() const {
+        typename Types::status now{};
+        now.in_flight = in_flight;
+        now.derived = derived;
+        now.waiting = waiting;
+        now.keys = keys.size();
+        now.epochs = epochs.status();
         const active_key* deepest = nullptr;
         const active_key* oldest = nullptr;
-        active_keys_.for_each([&](const active_key& each) {
+        keys.for_each([&](const active_key& each) {
             if (deepest == nullptr || each.depth() > deepest->depth()) deepest = &each;
             if (oldest == nullptr || each.holder_record() < oldest->holder_record()) oldest = &each;
         });
@@ -139,53 +114,27 @@ public:
         return now;
     }
 
-protected:
-    runner_state(runner_options options, typename Policy::observer observer)
-        : options_(options), epochs_(std::move(observer), {}) {}
+    const runner_options options;
+    promise_registry promises;  // before the jobs, whose destruction takes their promises out
+    typename Types::epochs epochs;
+    typename Types::table keys;
+    task_queue runnable;  // jobs that hold their key and have not started
 
-    void close_epoch(epoch_mode mode, job_ptr<Core> last, job_ptr<Core> trigger) {
-        std::optional<action> first;
-        if (trigger) {
-            trigger->rank = {.record = ++submissions_};
-            first.emplace(action{std::move(trigger)});
-        }
-        last->rank = {.record = ++submissions_};
-        epochs_.seal(mode, action{std::move(last)}, std::move(first));
-        if (mode == epoch_mode::serial) after_last_serial_ = epochs_.open().id;
-    }
+    std::uint64_t submissions = 0;
+    std::size_t in_flight = 0;
+    std::size_t derived = 0;
+    std::size_t waiting = 0;     // tasks of async_submit that are neither admitted nor refused
+    std::size_t running = 0;     // tasks and actions
+    std::size_t unanswered = 0;  // callers of ready, drain and async_submit
+    epoch_id after_last_serial = 0;
 
-    /// The epoch of a task that is submitted now.
-    [[nodiscard]] epoch& joined_epoch() const noexcept {
-        return epochs_.acting() ? epochs_.oldest() : epochs_.open();
-    }
-
-    /// Which epoch must have become the oldest before a task that is submitted now is admitted.
-    [[nodiscard]] epoch_id oldest_epoch_for_admission() const noexcept {
-        if (epochs_.acting()) return 0;
-        const epoch_id epochs = epochs_.open().id + 1;
-        return std::max(after_last_serial_,
-                        epochs - std::min<epoch_id>(epochs, options_.max_pending_epochs));
-    }
-
-    void keep_slots_for_waiting_tasks(bool keep) noexcept {
-        slots_for_newcomers_ = keep ? 0 : options_.max_in_flight;
-    }
-
-    [[nodiscard]] std::size_t waiting() const noexcept { return queue_ ? queue_->size() : 0; }
-
-    const runner_options options_;
-    promise_registry promises_;  // before the jobs, whose destruction takes their promises out
-    epoch_queue_type epochs_;
-    table active_keys_;
-    std::unique_ptr<any_submission_queue> queue_;  // made when async_submit first has to wait
-    std::size_t slots_for_newcomers_ = options_.max_in_flight;
-    epoch_id after_last_serial_ = 0;
-    std::uint64_t submissions_ = 0;
-    std::size_t in_flight_ = 0;
-    std::size_t derived_ = 0;
-    std::size_t running_ = 0;  // tasks and actions
-    bool pumping_ = false;
-    bool closed_ = false;
+    /// Nothing but a key's own limit keeps a task out while `in_flight` is below this. Whatever
+    /// else could keep one out sets it to 0, and gate_for() works it out again.
+    std::size_t open_below = 0;
+    bool keeps_slots = false;  // for the tasks of async_submit that wait
+    bool is_closed = false;
+    bool is_in_loop = false;
+    bool has_new_failure = false;
 };
 
 }  // namespace tidegate::detail

@@ -12,15 +12,11 @@
 #include <utility>
 
 #include <tidegate/core/result.hpp>
-#include <tidegate/order/detail/runner/key_table.hpp>
-#include <tidegate/order/detail/runner/promise_registry.hpp>
-#include <tidegate/order/detail/runner/runner_job.hpp>
+#include <tidegate/order/detail/runner/admission_rules.hpp>
+#include <tidegate/order/detail/runner/runner_state.hpp>
 #include <tidegate/order/epoch.hpp>
 
 namespace tidegate::detail {
-
-/// A key whose first waiting task is parked until one of the key's admitted tasks ends.
-struct parked_key {};
 
 /// What a runner's loop calls. It is virtual so that only users of `async_submit` compile the rest.
 class any_submission_queue {
@@ -38,12 +34,6 @@ public:
 
     /// Refuses the tasks of the epochs that have failed.
     virtual void refuse_failed() noexcept = 0;
-
-    /// Tasks that are neither admitted nor refused.
-    [[nodiscard]] std::size_t size() const noexcept { return size_; }
-
-protected:
-    std::size_t size_ = 0;
 };
 
 /// A waiting task gets its epoch and its rank when `async_submit` is called. The task holds that
@@ -53,17 +43,18 @@ protected:
 /// until one of its admitted tasks ends. Any other key is a *candidate* for the next free slot, in
 /// the order of its first waiting task. While there is a candidate, the runner admits no new task
 /// directly.
-///
-/// `Core` holds this object and lets it use the `runner_state`.
-template <class Core, class Key, class Hash, class Equal>
+template <class Types, class Timers>
 class submission_queue final : public any_submission_queue {
-    using job = runner_job<Core>;
-    using active_key = typename Core::active_key;
+    using key_type = typename Types::key;
+    using job = typename Types::job;
+    using job_ptr = typename Types::job_ptr;
+    using active_key = typename Types::active_key;
 
 public:
-    explicit submission_queue(Core& core) noexcept : core_(core) {}
+    submission_queue(runner_state<Types>& state, Timers& timers) noexcept
+        : state_(state), timers_(timers) {}
 
-    future<void> add(Key&& key, active_key* own, job_ptr<Core> task) {
+    future<void> add(key_type&& key, active_key* own, job_ptr task) {
         // Whatever can throw comes before anything changes.
         std::list<submission> added(1);
         candidate_map spare{{place{}, nullptr}};
@@ -72,20 +63,20 @@ public:
             where.found != nullptr ? *where.found : keys_.insert(std::move(key), where.hash);
         future<void> admitted;
         try {
-            admitted = core_.promises_.make(added.front().promised);
+            admitted = state_.promises.make(added.front().promised);
         } catch (...) {
             if (waiting.tasks.empty()) keys_.erase(waiting);
             throw;
         }
 
-        task->epoch = &core_.joined_epoch();
-        task->rank = {.record = ++core_.submissions_};
+        task->epoch = &state_.joined_epoch();
+        task->rank = {.record = ++state_.submissions};
         ++task->epoch->outstanding;
         added.front().at = {task->epoch->id, task->rank.record};
-        added.front().oldest_needed = core_.oldest_epoch_for_admission();
+        added.front().oldest_needed = oldest_epoch_for_admission(state_);
         added.front().task = std::move(task);
-        ++size_;
-        core_.waiters_.count_in();
+        ++state_.waiting;
+        ++state_.unanswered;
 
         if (waiting.tasks.empty()) {
             waiting.node = spare.extract(spare.begin());
@@ -101,21 +92,23 @@ public:
     }
 
     bool admit_one() noexcept override {
-        if (candidates_.empty() || core_.in_flight_ >= core_.options_.max_in_flight) return false;
+        if (candidates_.empty() || state_.in_flight >= state_.options.max_in_flight) return false;
         auto& waiting = static_cast<entry&>(*candidates_.begin()->second);
         submission& first = waiting.tasks.front();
-        if (core_.epochs_.oldest().id < first.oldest_needed) return false;
+        if (state_.epochs.oldest().id < first.oldest_needed) return false;
         try {
-            const auto where = core_.find(waiting.key);
+            const auto where = state_.keys.find(waiting.key);
             active_key* own = where.found;
-            const bool has_room = !core_.has_its_share(own);
-            if (has_room)
-                own = &core_.find_or_activate(where, Key(waiting.key), *first.task->epoch);
+            const bool has_room = !has_its_share(state_, own);
+            if (own == nullptr) {
+                own = &timers_.activate_key(state_, key_type(waiting.key), where.hash,
+                                            *first.task->epoch);
+            }
             withdraw(waiting);
             if (has_room) admit_first(waiting, *own);
             park_or_nominate(waiting, own);
         } catch (...) {
-            core_.failures_.fail_from(*first.task->epoch, std::current_exception(), false);
+            state_.fail_from(*first.task->epoch, std::current_exception(), false);
         }
         return true;
     }
@@ -124,11 +117,11 @@ public:
         if (unanswered_.empty()) return false;
         submission done = std::move(unanswered_.front());
         unanswered_.pop_front();
-        core_.waiters_.count_out();
+        --state_.unanswered;
         const bool was_refused = done.task != nullptr;
         done.task.reset();
-        if (auto caller = core_.promises_.take(done.promised)) {
-            caller.set_result(was_refused ? result<void>(core_.epochs_.read_failure())
+        if (auto caller = state_.promises.take(done.promised)) {
+            caller.set_result(was_refused ? result<void>(state_.epochs.read_failure())
                                           : result<void>(std::in_place));
         }
         return true;
@@ -146,7 +139,7 @@ public:
             withdraw(waiting);
             const auto first_failed = std::find_if(
                 waiting.tasks.begin(), waiting.tasks.end(), [this](const submission& each) {
-                    return core_.epochs_.has_failed(*each.task->epoch);
+                    return state_.epochs.has_failed(*each.task->epoch);
                 });
             for (auto each = first_failed; each != waiting.tasks.end(); ++each)
                 count_out(*each->task);
@@ -159,7 +152,7 @@ private:
     using place = std::pair<epoch_id, std::uint64_t>;  // the epoch, and the number of the call
 
     struct submission {
-        job_ptr<Core> task;  // null once it is admitted
+        job_ptr task;  // null once it is admitted
         promise_registry::handle<void> promised = nullptr;
         place at;
         epoch_id oldest_needed = 0;  // the epochs before this one must finish first
@@ -175,19 +168,20 @@ private:
         // cannot fail.
         typename candidate_map::node_type node;
     };
-    using entry = typename key_table<Key, waiting_key, Hash, Equal>::entry;
+    using table = key_table<key_type, waiting_key, typename Types::hash, typename Types::key_equal>;
+    using entry = typename table::entry;
 
     void admit_first(entry& waiting, active_key& own) noexcept {
         job& task = *waiting.tasks.front().task.release();
         unanswered_.splice(unanswered_.end(), waiting.tasks, waiting.tasks.begin());
         count_out(task);
-        ++core_.in_flight_;
-        core_.enqueue(task, own, *task.epoch);
+        ++state_.in_flight;
+        if (state_.join(task, own, *task.epoch)) state_.runnable.push(&task);
     }
 
     void count_out(const job& task) noexcept {
         --task.epoch->outstanding;
-        --size_;
+        --state_.waiting;
     }
 
     /// Leaves the key neither parked nor a candidate. Follow it with park_or_nominate().
@@ -204,7 +198,7 @@ private:
     void park_or_nominate(entry& waiting, active_key* own) noexcept {
         if (waiting.tasks.empty()) {
             keys_.erase(waiting);
-        } else if (core_.has_its_share(own)) {
+        } else if (has_its_share(state_, own)) {
             waiting.parked_on = own;
             own->parked = &waiting;
         } else {
@@ -212,11 +206,13 @@ private:
             waiting.node.mapped() = &waiting;
             candidates_.insert(std::move(waiting.node));
         }
-        core_.keep_slots_for_waiting_tasks(!candidates_.empty());
+        state_.keeps_slots = !candidates_.empty();
+        if (state_.keeps_slots) state_.open_below = 0;
     }
 
-    Core& core_;
-    key_table<Key, waiting_key, Hash, Equal> keys_;
+    runner_state<Types>& state_;
+    Timers& timers_;
+    table keys_;
     candidate_map candidates_;
     std::list<submission> unanswered_;
 };

@@ -11,8 +11,8 @@
 
 #include <tidegate/core/detail/unique_function.hpp>
 #include <tidegate/core/error.hpp>
-#include <tidegate/order/detail/runner/callable_job.hpp>
-#include <tidegate/order/detail/runner/key_queue.hpp>
+#include <tidegate/order/detail/runner/make_job.hpp>
+#include <tidegate/order/detail/runner/runner_state.hpp>
 #include <tidegate/order/detail/timers/timer_checkpoint.hpp>
 #include <tidegate/order/detail/timers/timer_fields.hpp>
 #include <tidegate/order/detail/timers/timer_store.hpp>
@@ -30,38 +30,39 @@ namespace tidegate::detail {
 ///
 /// So when the oldest epoch has nothing outstanding, no key with work has a timer due in that
 /// epoch, and the heap of idle keys says whether the epoch's action may run.
-///
-/// `Core` holds this object and lets it use the `runner_state`.
-template <class Core, std::copy_constructible Key, class Hash, class Equal>
+template <class Types>
 class runner_timers {
-    using job = runner_job<Core>;
-    using context = runner_context<Core>;
-    using epoch = typename Core::epoch;
-    using active_key = typename Core::active_key;
-    using store = timer_store<Key, Hash, Equal>;
+    using key_type = typename Types::key;
+    using job = typename Types::job;
+    using job_ptr = typename Types::job_ptr;
+    using context = runner_context<Types>;
+    using epoch = typename Types::epoch;
+    using active_key = typename Types::active_key;
+    using store = timer_store<key_type, typename Types::hash, typename Types::key_equal>;
     using entry = typename store::entry;
-    using job_maker = unique_function<job_ptr<Core>(event_time)>;
+    using job_maker = unique_function<job_ptr(event_time)>;
 
 public:
-    explicit runner_timers(Core& core) noexcept : core_(core) {}
+    explicit runner_timers(runner_state<Types>& state) noexcept : state_(state) {}
 
     // The user's calls.
 
     template <std::invocable<context&, event_time> Handler>
-    void on_timer(Handler handler) {
+    void on_timer(typename Types::core& core, Handler handler) {
         if (fire_) raise(errc::protocol_error, "this keyed_runner has a timer handler already");
-        fire_ = [this, handler = std::move(handler)](event_time time) mutable {
-            return make_job(core_, [&handler, time](context& own) { return handler(own, time); });
+        fire_ = [&core, handler = std::move(handler)](event_time time) mutable {
+            return make_job<Types>(core,
+                                   [&handler, time](context& own) { return handler(own, time); });
         };
     }
 
     template <std::invocable<event_time> Handler>
-    void on_progress(std::size_t every, Handler handler) {
+    void on_progress(typename Types::core& core, std::size_t every, Handler handler) {
         require_positive(every, "keyed_runner::on_timer_progress: the number of timers");
         if (report_)
             raise(errc::protocol_error, "this keyed_runner has a progress handler already");
-        report_ = [this, handler = std::move(handler)](event_time time) mutable {
-            return make_job(core_, [&handler, time] { return handler(time); });
+        report_ = [&core, handler = std::move(handler)](event_time time) mutable {
+            return make_job<Types>(core, [&handler, time] { return handler(time); });
         };
         report_every_ = every;
     }
@@ -76,22 +77,21 @@ public:
         return held.timers != nullptr && store_.erase(timers_of(held), time);
     }
 
-    void seal(epoch_mode mode, event_time time, job_ptr<Core> action) {
-        epoch& closing = core_.epochs_.open();
+    void seal(epoch_mode mode, event_time time, job_ptr action) {
+        epoch& closing = state_.epochs.open();
         time = std::max(time, closing.tag.before);
         epoch_of_watermark_.erase(epoch_of_watermark_.begin(),
                                   epoch_of_watermark_.upper_bound(oldest().tag.before));
         const auto [added, is_new] = epoch_of_watermark_.try_emplace(time, &closing);
         try {
-            core_.close_epoch(mode, std::move(action), nullptr);
+            state_.close_epoch(mode, std::move(action), nullptr);
         } catch (...) {
             if (is_new) epoch_of_watermark_.erase(added);
             throw;
         }
         closing.tag.after = time;
-        closing.tag.closed_at = core_.submissions_;
-        core_.epochs_.open().tag = epoch_times::all_at(time);
-        core_.pump();
+        closing.tag.closed_at = state_.submissions;
+        state_.epochs.open().tag = epoch_times::all_at(time);
     }
 
     [[nodiscard]] event_time watermark() const noexcept {
@@ -105,15 +105,17 @@ public:
 
     [[nodiscard]] auto& checkpoint() noexcept { return checkpoint_; }
 
-    void require_handler() const {
-        if (!fire_) raise(errc::no_state, "call keyed_runner::on_timer before setting a timer");
+    void restore(const key_type& key, event_time time) {
+        checkpoint_.require_fresh();
+        require_handler();
+        checkpoint_.restore(key, time);
     }
 
     [[nodiscard]] timer_status status() const {
         timer_status now{store_.size(), store_.keys(), firing_, {}, watermark()};
-        now.target = core_.epochs_.open().tag.before;
+        now.target = state_.epochs.open().tag.before;
         if (store_.has_timer_by(end_of_time)) now.next = store_.first_time();
-        core_.active_keys_.for_each([&](const active_key& each) {
+        state_.keys.for_each([&](const active_key& each) {
             if (!has_timer(each, now.next.value_or(end_of_time))) return;
             now.next = each.timers->times.earliest();
         });
@@ -130,22 +132,25 @@ public:
 
     /// Adds an idle key to the active keys, for a task of `during`. If timers must fire before that
     /// task, the first of them holds the key and is runnable.
-    active_key& activate_key(Key&& key, std::uint64_t hash, const epoch& during) {
+    active_key& activate_key(runner_state<Types>& /*state*/, key_type&& key, std::uint64_t hash,
+                             const epoch& during) {
         checkpoint_.refuse_while_listing();
         entry* timers = store_.find(key, hash);
-        job_ptr<Core> first;
+        job_ptr first;
         if (timers != nullptr && timers->times.earliest() <= during.tag.before) {
             first = make_timer(*timers, oldest(), {});
         }
-        active_key& opened = attach(core_.active_keys_.insert(std::move(key), hash), timers);
+        active_key& opened = attach(state_.keys.insert(std::move(key), hash), timers);
         if (first) {
             (void)opened.join(*first);
-            core_.runnable_.push(&claim(opened, std::move(first), true));
+            state_.runnable.push(&claim(opened, std::move(first), true));
         }
         return opened;
     }
 
-    /// Returns true if `task` is a timer that ran in a borrowed slot, so the core has no count to
+    static bool is_firing(const active_key& held) noexcept { return held.firing != nullptr; }
+
+    /// Returns true if `task` is a timer that ran in a borrowed slot, so the runner has no count to
     /// lower.
     bool count_out(const job& task) noexcept {
         active_key& held = *task.own_key;
@@ -163,16 +168,16 @@ public:
         const job* successor = held.first_waiting();
         try {
             const event_time passed = during.tag.before;
-            if (!core_.epochs_.has_failed(during) &&
+            if (!state_.epochs.has_failed(during) &&
                 has_timer(held, successor != nullptr
                                     ? std::max(passed, successor->epoch->tag.before)
                                     : passed)) {
-                job_ptr<Core> next = make_timer(timers_of(held), during, holder.rank);
-                core_.runnable_.push(&claim(held, std::move(next), successor != nullptr));
+                job_ptr next = make_timer(timers_of(held), during, holder.rank);
+                state_.runnable.push(&claim(held, std::move(next), successor != nullptr));
                 return true;
             }
         } catch (...) {
-            core_.failures_.fail_from(during, std::current_exception(), false);
+            state_.fail_from(during, std::current_exception(), false);
         }
         // Due timers remain here only if this epoch has failed. Delete them, or an earlier epoch
         // that is still running would fire them.
@@ -185,46 +190,60 @@ public:
     /// Whether an idle key's timer may start. Later records may fill every slot, so an epoch with
     /// nothing outstanding may exceed `max_in_flight` by one timer.
     [[nodiscard]] bool can_fire_next() const noexcept {
-        return has_due() && !core_.epochs_.has_failed(oldest()) && !is_report_due() &&
-               (core_.in_flight_ < core_.options_.max_in_flight || oldest().outstanding == 0);
+        return has_due() && !state_.epochs.has_failed(oldest()) && !is_report_due() &&
+               (state_.in_flight < state_.options.max_in_flight || oldest().outstanding == 0);
     }
 
-    void fire_next() noexcept {
+    /// The job of the earliest timer, for the loop to start. Null if that timer's key has work.
+    job* take_next() noexcept {
         entry& next = store_.first();
-        if (next.is_held) return store_.remove_from_heap(next);
-        or_fail([&] {
-            job_ptr<Core> timer = make_timer(next, oldest(), {});
-            active_key& opened = attach(core_.active_keys_.insert(Key(next.key), next.hash), &next);
+        if (next.is_held) {
+            store_.remove_from_heap(next);
+            return nullptr;
+        }
+        return or_fail([&]() -> job& {
+            job_ptr timer = make_timer(next, oldest(), {});
+            active_key& opened = attach(state_.keys.insert(key_type(next.key), next.hash), &next);
             (void)opened.join(*timer);
             last_fired_ = store_.first_time();
             ++fired_since_report_;
-            core_.start(claim(opened, std::move(timer), false));
+            return claim(opened, std::move(timer), false);
         });
     }
 
-    /// The oldest epoch is closed and has nothing outstanding. Fires its next timer or reports
-    /// progress. Returns false if no timer is due, so that the action may run.
-    bool step_before_action() noexcept {
+    /// The oldest epoch is closed and has nothing outstanding. Returns true if no timer is due in
+    /// it either, so that its action may run.
+    bool let_action_run() noexcept {
         epoch_times& times = oldest().tag;
         times.due = times.after;
-        if (!has_due()) {
-            reached_ = times.after;
-            fired_since_report_ = 0;
-            return false;
-        }
-        if (store_.first().is_held || !is_report_due()) {
-            fire_next();
-        } else if (const event_time done = store_.first_time() - 1; done > watermark()) {
-            reached_ = done;
-            or_fail([&] { report(done); });
-        } else {
-            fired_since_report_ = 0;
-        }
+        if (has_due()) return false;
+        reached_ = times.after;
+        fired_since_report_ = 0;
         return true;
     }
 
+    /// Otherwise the loop starts this job, if there is one: a timer, or a report of progress.
+    job* take_next_before_action() noexcept {
+        if (store_.first().is_held || !is_report_due()) return take_next();
+        const event_time done = store_.first_time() - 1;
+        if (done <= watermark()) {
+            fired_since_report_ = 0;
+            return nullptr;
+        }
+        reached_ = done;
+        return or_fail([&]() -> job& {
+            job& report = *report_(done).release();
+            report.rank = {.record = oldest().tag.closed_at};
+            return state_.join_oldest(report);
+        });
+    }
+
 private:
-    [[nodiscard]] epoch& oldest() const noexcept { return core_.epochs_.oldest(); }
+    void require_handler() const {
+        if (!fire_) raise(errc::no_state, "call keyed_runner::on_timer before setting a timer");
+    }
+
+    [[nodiscard]] epoch& oldest() const noexcept { return state_.epochs.oldest(); }
     static entry& timers_of(const active_key& held) noexcept {
         return static_cast<entry&>(*held.timers);
     }
@@ -242,16 +261,16 @@ private:
 
     /// A job for the key's earliest timer. If the watermark had passed the timer before the epoch
     /// `from` began, the timer is late: it runs in `from`, with the rank `if_late`.
-    job_ptr<Core> make_timer(const entry& timers, epoch& from, task_rank if_late) {
+    job_ptr make_timer(const entry& timers, epoch& from, task_rank if_late) {
         const event_time time = timers.times.earliest();
         const bool is_late = time <= from.tag.before;
-        job_ptr<Core> made = fire_(time);
+        job_ptr made = fire_(time);
         made->epoch = is_late ? &from : epoch_of_watermark_.lower_bound(time)->second;
         made->rank = is_late ? if_late : task_rank{.record = made->epoch->tag.closed_at};
         return made;
     }
 
-    job& claim(active_key& held, job_ptr<Core> timer, bool borrows_slot) noexcept {
+    job& claim(active_key& held, job_ptr timer, bool borrows_slot) noexcept {
         store_.remove_from_heap(timers_of(held));
         erase(held, held.timers->times.earliest());
         timer->own_key = &held;
@@ -259,8 +278,7 @@ private:
         held.firing = timer.get();
         held.borrows_slot = borrows_slot;
         ++firing_;
-        std::size_t& own_kind = timer->rank.ancestors == 0 ? core_.in_flight_ : core_.derived_;
-        ++(borrows_slot ? borrowing_ : own_kind);
+        ++(borrows_slot ? borrowing_ : state_.count_of(*timer));
         return *timer.release();
     }
 
@@ -271,23 +289,18 @@ private:
                store_.first_time() > std::max(last_fired_, oldest().tag.before);
     }
 
-    void report(event_time done) {
-        job& started = *report_(done).release();
-        started.rank = {.record = oldest().tag.closed_at};
-        core_.start_action(started);
-    }
-
-    void or_fail(std::invocable auto step) noexcept {
+    job* or_fail(std::invocable auto make) noexcept {
         try {
-            step();
+            return &make();
         } catch (...) {
-            core_.failures_.fail_from(oldest(), std::current_exception(), false);
+            state_.fail_from(oldest(), std::current_exception(), false);
         }
+        return nullptr;
     }
 
-    Core& core_;
+    runner_state<Types>& state_;
     store store_;
-    timer_checkpoint<Core, store> checkpoint_{core_, store_};
+    timer_checkpoint<Types, store> checkpoint_{state_, store_};
     job_maker fire_;
     job_maker report_;
     // The first epoch that each watermark closed. seal() erases the watermarks that the oldest

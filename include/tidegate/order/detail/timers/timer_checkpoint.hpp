@@ -6,6 +6,7 @@
 #include <tidegate/core/error.hpp>
 #include <tidegate/core/result.hpp>
 #include <tidegate/core/unread_failure.hpp>
+#include <tidegate/order/detail/runner/runner_state.hpp>
 #include <tidegate/order/detail/timers/timer_fields.hpp>
 #include <tidegate/order/epoch.hpp>
 
@@ -14,39 +15,39 @@ namespace tidegate::detail {
 /// Listing and restoring need a moment at which no task can change a timer, and are refused at any
 /// other.
 ///
-/// `Core` holds this object and lets it use the `runner_state`. `Store` is the `timer_store`.
-template <class Core, class Store>
+/// `Store` is the `timer_store`.
+template <class Types, class Store>
 class timer_checkpoint {
 public:
-    timer_checkpoint(Core& core, Store& store) noexcept : core_(core), store_(store) {}
+    timer_checkpoint(runner_state<Types>& state, Store& store) noexcept
+        : state_(state), store_(store) {}
 
-    void for_each(auto& visit) {
-        const auto& oldest = core_.epochs_.oldest();
-        if (core_.epochs_.has_failed(oldest)) rethrow(core_.refusal());
+    void require_listable() {
+        const auto& oldest = state_.epochs.oldest();
+        if (state_.epochs.has_failed(oldest)) rethrow(state_.refusal());
         const bool in_serial_action = oldest.mode == epoch_mode::serial && !oldest.action;
-        if (core_.active_keys_.size() != 0 || (core_.epochs_.pending() != 0 && !in_serial_action)) {
+        if (state_.keys.size() != 0 || (state_.epochs.pending() != 0 && !in_serial_action)) {
             raise(errc::protocol_error,
                   "timers can be listed only while no task can change them: in the action of a "
                   "serial non-record, before it starts any, or after drain()");
         }
         refuse_while_listing();
-        may_drop_timers_ = true;
-        core_.run_while_paused([&] {
-            listing_ = true;
-            const auto listed = result<void>::of([&] { store_.for_each(visit); });
-            listing_ = false;
-            listed.value();
-        });
+    }
+
+    /// The runner's loop must take no step meanwhile.
+    void for_each(auto& visit) {
+        may_drop_timers_ = listing_ = true;
+        const auto listed = result<void>::of([&] { store_.for_each(visit); });
+        listing_ = false;
+        listed.value();
     }
 
     void restore_watermark(event_time time) {
         require_fresh();
-        core_.epochs_.oldest().tag = epoch_times::all_at(time);
+        state_.epochs.oldest().tag = epoch_times::all_at(time);
     }
 
     void restore(const auto& key, event_time time) {
-        require_fresh();
-        core_.timers_.require_handler();
         may_drop_timers_ = true;
         auto& held = store_.hold(key);
         const auto added = result<bool>::of([&] { return store_.set(held, time); });
@@ -76,16 +77,16 @@ public:
               "the visitor of for_each_timer may not submit tasks, or list or restore timers");
     }
 
-private:
     void require_fresh() const {
         refuse_while_listing();
-        if (core_.submissions_ == 0 && core_.active_keys_.size() == 0) return;
+        if (state_.submissions == 0 && state_.keys.size() == 0) return;
         raise(errc::protocol_error,
               "timers and the watermark can be restored only before a keyed_runner's first task or "
               "non-record");
     }
 
-    Core& core_;
+private:
+    runner_state<Types>& state_;
     Store& store_;
     bool listing_ = false;
     bool may_drop_timers_ = false;

@@ -1,0 +1,148 @@
+// The Asio operation that waits for a future, and passes its outcome to a completion handler.
+#pragma once
+
+#include <atomic>
+#include <concepts>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <type_traits>
+#include <utility>  // before Asio 1.74, which uses this and <exception> without including them
+
+#include <boost/asio/associated_executor.hpp>
+#include <boost/asio/error.hpp>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/system_executor.hpp>
+#include <boost/system/system_error.hpp>
+#include <boost/version.hpp>
+#if BOOST_VERSION >= 107700
+#include <boost/asio/associated_cancellation_slot.hpp>
+#endif
+
+#include <tidegate/core/unread_failure.hpp>
+#include <tidegate/executor/inline_executor.hpp>
+#include <tidegate/future/future.hpp>
+
+namespace tidegate::detail {
+
+/// Asio passes a value along with a failure, so there must be one to make up.
+template <payload T>
+struct asio_signature {
+    using value = std::conditional_t<std::default_initializable<T>, T, std::optional<T>>;
+    using type = void(std::exception_ptr, value);
+
+    static void call(auto&& handler, result<T>&& outcome) {
+        if (!outcome) return std::forward<decltype(handler)>(handler)(outcome.failure(), value());
+        std::forward<decltype(handler)>(handler)(std::exception_ptr(),
+                                                 value(std::move(outcome).value()));
+    }
+};
+
+template <>
+struct asio_signature<void> {
+    using type = void(std::exception_ptr);
+
+    static void call(auto&& handler, result<void>&& outcome) {
+        std::forward<decltype(handler)>(handler)(std::move(outcome).failure());
+    }
+};
+
+/// Asio gives a handler with no executor whichever one it is offered.
+template <class Handler>
+concept names_its_executor = std::same_as<
+    boost::asio::associated_executor_t<Handler, boost::asio::system_executor>,
+    boost::asio::associated_executor_t<Handler, boost::asio::io_context::executor_type>>;
+
+/// The future and a cancellation race for the handler. Only the winner touches it or its executor,
+/// so a future that comes late may outlive the context.
+template <payload T, names_its_executor Handler>
+class future_operation {
+public:
+    future_operation(Handler handler, std::stop_source stop)
+        : waiting_(std::in_place, std::move(handler)), stop_(std::move(stop)) {}
+
+    static void start(const std::shared_ptr<future_operation>& self, any_future auto source) {
+#if BOOST_VERSION >= 107700
+        auto slot = boost::asio::get_associated_cancellation_slot(self->waiting_->handler);
+        if (slot.is_connected()) {
+            slot.assign([weak = std::weak_ptr(self)](boost::asio::cancellation_type how) {
+                const auto alive = weak.lock();
+                if (alive && !!(how & boost::asio::cancellation_type::terminal)) alive->cancel();
+            });
+        }
+#endif
+        (void)std::move(source).handle(
+            inline_executor{}, [self](result<T>&& outcome) { self->arrive(std::move(outcome)); });
+    }
+
+private:
+    struct waiting_handler {
+        explicit waiting_handler(Handler&& given)
+            : handler(std::move(given)), work(boost::asio::get_associated_executor(handler)) {}
+
+        Handler handler;
+        boost::asio::executor_work_guard<boost::asio::associated_executor_t<Handler>> work;
+    };
+
+    static result<T> aborted() {
+        return result<T>(std::make_exception_ptr(
+            boost::system::system_error(boost::asio::error::operation_aborted)));
+    }
+
+    // The flag publishes nothing: both sides were started after `waiting_` was made.
+    bool wins() noexcept { return !is_decided_.exchange(true, std::memory_order_relaxed); }
+
+    void arrive(result<T>&& outcome) {
+        const bool was_stopped = !outcome && is_cancellation(outcome.failure());
+        if (wins()) {
+            complete(was_stopped && stop_.stop_requested() ? aborted() : std::move(outcome));
+        } else if (!outcome && !was_stopped) {
+            report_unread(outcome.failure());
+        }
+    }
+
+    void cancel() {
+        if (stop_.stop_possible()) {
+            stop_.request_stop();
+        } else if (wins()) {
+            complete(aborted());
+        }
+    }
+
+    void complete(result<T>&& outcome) {
+        auto work = std::move(waiting_->work);
+        auto deliver = [handler = std::move(waiting_->handler),
+                        outcome = std::move(outcome)]() mutable {
+#if BOOST_VERSION >= 107700
+            boost::asio::get_associated_cancellation_slot(handler).clear();
+#endif
+            asio_signature<T>::call(std::move(handler), std::move(outcome));
+        };
+        waiting_.reset();
+        boost::asio::post(work.get_executor(), std::move(deliver));
+    }
+
+    std::optional<waiting_handler> waiting_;
+    std::stop_source stop_;
+    std::atomic<bool> is_decided_{false};
+};
+
+struct start_future_operation {
+    template <class Handler, payload T, future_policy Policy>
+    void operator()(Handler handler, future<T, Policy> source, std::stop_source stop) const {
+        static_assert(names_its_executor<Handler>,
+                      "tidegate::async_wait: this handler has no executor, so it would run on "
+                      "whichever thread finishes the future. Write "
+                      "asio::bind_executor(executor, handler).");
+        if constexpr (names_its_executor<Handler>) {
+            using operation = future_operation<T, Handler>;
+            operation::start(std::make_shared<operation>(std::move(handler), std::move(stop)),
+                             std::move(source));
+        }
+    }
+};
+
+}  // namespace tidegate::detail
