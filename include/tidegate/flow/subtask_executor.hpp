@@ -47,4 +47,14 @@ private:
     mailbox_executor home_;
 };
 
+/// The policy for a `batcher` that a stage's function makes on `at.get_executor()`.
+struct subtask_policy {
+    using executor_type = subtask_executor;
+};
+
+namespace detail {
+template <>
+struct serial_traits<subtask_executor> : strand_traits<subtask_executor> {};
+}  // namespace detail
+
 }  // namespace tidegate
