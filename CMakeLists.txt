@@ -101,6 +101,7 @@ function(tidegate_find_adapters)
     endmacro()
     tidegate_adapt_library(rocksdb rocksdb/db.h rocksdb)
     tidegate_adapt_library(redis hiredis/hiredis.h hiredis)
+    tidegate_adapt_library(kafka librdkafka/rdkafka.h rdkafka)
 endfunction()
 
 tidegate_find_adapters()
@@ -121,7 +122,7 @@ foreach(tidegate_component IN LISTS tidegate_FIND_COMPONENTS)
         set(tidegate_FOUND FALSE)
         set(tidegate_NOT_FOUND_MESSAGE "There is no tidegate::${tidegate_component}. s3 needs \
 libcurl, OpenSSL 3, pugixml and Debian's inih; s5cmd needs nlohmann-json; rocksdb needs RocksDB; \
-redis needs hiredis.")
+redis needs hiredis; kafka needs librdkafka.")
     endif()
 endforeach()
 ]])

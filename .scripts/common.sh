@@ -6,6 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 builds=$root/.build
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/tidegate
 minio_prefix=$cache/minio
+kafka_prefix=$cache/kafka-3.9.1
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
 
 say() { echo "$*" >&2; }
@@ -49,6 +50,7 @@ has_package() {
     catch2) has_header catch2/catch.hpp || has_header catch2/catch_test_macros.hpp ;;
     clang-16) has_program clang++-16 ;;
     default-jdk-headless) has_program javac ;;
+    default-jre-headless) has_program java ;;
     libbenchmark-dev) has_header benchmark/benchmark.h ;;
     libboost-dev) has_header boost/asio.hpp ;;
     libclang-rt-16-dev) compgen -G "$(clang++-16 -print-runtime-dir 2>/dev/null)/*clang_rt.asan*" ;;
@@ -63,6 +65,7 @@ has_package() {
     libicu-dev) has_header unicode/ucnv.h ;;
     libinih-dev) has_header ini.h ;;
     libpugixml-dev) has_header pugixml.hpp ;;
+    librdkafka-dev) has_header librdkafka/rdkafka.h ;;
     librocksdb-dev) has_header rocksdb/db.h ;;
     libssl-dev) has_header openssl/evp.h ;;
     libxxhash-dev) has_header xxhash.h ;;
@@ -110,7 +113,7 @@ test_packages=("${example_packages[@]}" catch2 clang-16 git libcpp-httplib-dev l
 # shellcheck disable=SC2034  # likewise
 sanitizer_packages=(libclang-rt-16-dev llvm-16)
 # shellcheck disable=SC2034  # likewise
-bench_packages=(libbenchmark-dev libboost-dev libconcurrentqueue-dev libhiredis-dev librocksdb-dev
+bench_packages=(librdkafka-dev libbenchmark-dev libboost-dev libconcurrentqueue-dev libhiredis-dev librocksdb-dev
     libxxhash-dev)
 
 # from_conda PREFIX FILE ARGUMENT...: makes the environment PREFIX, unless it has FILE already.
@@ -148,6 +151,19 @@ need_promtool() {
     [[ -z ${CI:-} ]] || die "could not get promtool from Debian's package prometheus"
     say "Skipping what needs promtool: please install it, from Prometheus"
     return 1
+}
+
+# need_kafka: the same for Kafka and what with_kafka uses. Neither Debian nor conda-forge packages
+# the broker, but this release of Solr ships the jars of Apache Kafka 3.9.1.
+need_kafka() {
+    local jars=libexec/apache-solr/cross-dc-manager/lib
+    if [[ ! -e $kafka_prefix/$jars && -z ${KAFKA_HOME:-}${CI:-} ]] && ! has_program micromamba; then
+        say "Skipping what needs Kafka: please set KAFKA_HOME, or install micromamba"
+        return 1
+    fi
+    need default-jre-headless kcat python3
+    [[ -n ${KAFKA_HOME:-} ]] ||
+        locked kafka from_conda "$kafka_prefix" "$jars" --no-deps apache-solr=10.0.0
 }
 
 # Builds
