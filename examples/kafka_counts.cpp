@@ -1,5 +1,5 @@
-// Writes, for each record of a Kafka topic, its key and that key's count so far. Start it any number
-// of times with the same flags: the processes share the partitions, and any may be killed.
+// Writes, for each record of a Kafka topic, its key and that key's count so far. Start it any
+// number of times with the same flags: the processes share the partitions, and any may be killed.
 #include <atomic>
 #include <cstdint>
 #include <iostream>
@@ -32,7 +32,8 @@ void count_keys(tidegate::kafka_task& task, const std::string& from, const std::
         .process<std::uint64_t, tidegate::kafka_message>(
             "count by key",
             [](auto& at, const tidegate::kafka_record&) {
-                at.emit(tidegate::kafka_message{.key = at.key(), .value = std::to_string(++at.state())});
+                at.emit(tidegate::kafka_message{.key = at.key(),
+                                                .value = std::to_string(++at.state())});
             })
         .write("the counts", task.sink(to));
 }
@@ -42,11 +43,13 @@ void run(int argc, const char* const* argv) {
     std::string from;
     std::string to;
     std::string directory;
-    support::command_line flags{"Counts the records of each key, exactly once, on any number of processes."};
+    support::command_line flags{
+        "Counts the records of each key, exactly once, on any number of processes."};
     kafka.add_to(flags);
     flags.add_text({"--from", "TOPIC", "The topic to read", true}, from);
     flags.add_text({"--to", "TOPIC", "The topic for the counts", true}, to);
-    flags.add_text({"--checkpoint-dir", "DIR", "A shared directory, or s3://BUCKET/PREFIX", true}, directory);
+    flags.add_text({"--checkpoint-dir", "DIR", "A shared directory, or s3://BUCKET/PREFIX", true},
+                   directory);
     flags.parse(argc, argv);
     if (from == to) throw std::invalid_argument("--to is --from, so it would count its own counts");
 

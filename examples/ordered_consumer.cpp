@@ -22,7 +22,8 @@ using namespace std::chrono_literals;
 /// The line has left the process before its record counts as done.
 void print(const tidegate::kafka_record& record) {
     const std::string line = record.key + ' ' + record.value + '\n';
-    if (std::fwrite(line.data(), 1, line.size(), stdout) != line.size() || std::fflush(stdout) != 0) {
+    if (std::fwrite(line.data(), 1, line.size(), stdout) != line.size() ||
+        std::fflush(stdout) != 0) {
         throw std::system_error(errno, std::generic_category(), "cannot write to stdout");
     }
 }
@@ -34,7 +35,8 @@ void run(int argc, const char* const* argv) {
     support::command_line flags{"Prints each record of a topic, in order for each key."};
     kafka.add_to(flags);
     flags.add_text({"--topic", "TOPIC", "The topic to read", true}, topic);
-    flags.add_duration({"--latency", "DURATION", "How long each record takes (0)"}, latency, {0ms, 24h});
+    flags.add_duration({"--latency", "DURATION", "How long each record takes (0)"}, latency,
+                       {0ms, 24h});
     flags.parse(argc, argv);
 
     const support::interrupt_watch interrupt;
@@ -42,7 +44,8 @@ void run(int argc, const char* const* argv) {
     const auto handle = [&](const tidegate::kafka_record& record,
                             std::stop_token stop) -> tidegate::lazy<void> {
         // This stands for a call to a service.
-        if (latency > 0ms) co_await tidegate::sleep_for(main.get_executor(), latency, std::move(stop));
+        if (latency > 0ms)
+            co_await tidegate::sleep_for(main.get_executor(), latency, std::move(stop));
         print(record);
     };
     tidegate::kafka_consumer consumer{main,

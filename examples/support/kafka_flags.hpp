@@ -30,7 +30,8 @@ struct kafka_flags {
     }
 
     // As with Java's consumer, a broker that creates topics on first use may do so for a reader.
-    tidegate::kafka_cluster cluster{.brokers = "", .properties = {{"allow.auto.create.topics", "true"}}};
+    tidegate::kafka_cluster cluster{.brokers = "",
+                                    .properties = {{"allow.auto.create.topics", "true"}}};
     std::string group;
     std::optional<tidegate::duration> stop_when_idle;
 };

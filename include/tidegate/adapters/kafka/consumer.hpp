@@ -35,7 +35,8 @@ concept kafka_handler = std::invocable<F&, const kafka_record&> ||
 /// Thread safety: the mailbox's thread, where the handler is called too. `close()`, `cancel()` and
 /// destruction may come from any thread.
 /// Blocking: a handler must not block. For work that does, return `async(pool, work)`.
-/// Lifetime: destruction cancels and does not wait. No handler runs once `run`'s future has settled.
+/// Lifetime: destruction cancels and does not wait. No handler runs once `run`'s future has
+/// settled.
 class kafka_consumer {
 public:
     /// Throws `errc::invalid_argument` for a wrong option or property. It does not connect yet.
@@ -45,7 +46,8 @@ public:
                       "tidegate::kafka_consumer: the handler must take a const "
                       "tidegate::kafka_record&, and may take a std::stop_token after it.");
         if constexpr (kafka_handler<Handler>) {
-            core_ = std::make_shared<core>(home, std::move(options), erase(home, std::move(handler)));
+            core_ =
+                std::make_shared<core>(home, std::move(options), erase(home, std::move(handler)));
             stop_ = [](core& of, bool drops_work) noexcept { of.ask_to_stop(drops_work); };
         }
     }
@@ -87,8 +89,9 @@ private:
     detail::kafka::consumer_core<Use>& entered() const {
         detail::kafka::consumer_core<Use>& state = *core_;
         if (state.home.running_in_this_thread()) return state;
-        detail::raise(errc::wrong_thread,
-                      "a kafka_consumer belongs to its mailbox; hop there first with async(main, f)");
+        detail::raise(
+            errc::wrong_thread,
+            "a kafka_consumer belongs to its mailbox; hop there first with async(main, f)");
     }
 
     template <class Handler>
@@ -109,7 +112,8 @@ private:
         using returned = std::invoke_result_t<const Call&>;
         if constexpr (!detail::check_work_without_value<mailbox_executor, returned>()) {
             return {};
-        } else if constexpr (std::same_as<returned, future<void>> || std::same_as<returned, lazy<void>>) {
+        } else if constexpr (std::same_as<returned, future<void>> ||
+                             std::same_as<returned, lazy<void>>) {
             return detail::future_of_work(home, call());
         } else if constexpr (detail::any_work<returned>) {
             return detail::end_of_call(home, [work = call()]() mutable { return std::move(work); });

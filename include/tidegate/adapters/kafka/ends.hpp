@@ -3,8 +3,8 @@
 //
 //     tidegate::kafka_ends kafka{{.cluster = {"localhost:9092"}, .group = "totals"}};
 //     tidegate::dataflow flow;
-//     flow.read("orders", kafka.source("orders")).map(to_invoice).write("out", kafka.sink("invoices"));
-//     tidegate::run(flow, "checkpoints");
+//     flow.read("orders", kafka.source("orders")).map(to_invoice).write("out",
+//     kafka.sink("invoices")); tidegate::run(flow, "checkpoints");
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,8 @@ namespace tidegate {
 /// One partition, as a source of `kafka_record`.
 using kafka_split = detail::kafka::partition_split<>;
 
-/// Takes a stream of `kafka_message`. A reader with `isolation.level=read_committed` sees each once.
+/// Takes a stream of `kafka_message`. A reader with `isolation.level=read_committed` sees each
+/// once.
 class kafka_sink {
 public:
     using row = kafka_message;

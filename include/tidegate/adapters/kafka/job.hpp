@@ -3,7 +3,8 @@
 //
 //     tidegate::kafka_job job{{.cluster = {"localhost:9092"}, .group = "totals"},
 //                             [](tidegate::kafka_task& task) {
-//                                 task.read("orders").map(to_invoice).write("out", task.sink("invoices"));
+//                                 task.read("orders").map(to_invoice).write("out",
+//                                 task.sink("invoices"));
 //                             }};
 //     tidegate::run(job, "/shared/checkpoints");
 #pragma once
@@ -51,8 +52,9 @@ public:
         if (core_) detail::raise(errc::no_state, "a kafka_job runs once; make another one");
         const auto made = std::make_shared<detail::kafka::job_core<Use>>(
             options_,
-            detail::kafka::job_setup<Use>{build_, options_.if_marker_is_lost, environment, std::move(options),
-                                          std::make_shared<detail::kafka::cluster_link<Use>>(settings_)},
+            detail::kafka::job_setup<Use>{
+                build_, options_.if_marker_is_lost, environment, std::move(options),
+                std::make_shared<detail::kafka::cluster_link<Use>>(settings_)},
             stop_);
         core_ = made;
         return spawn(environment.home, made->run(made));
@@ -73,7 +75,8 @@ public:
         const detail::kafka::job_core<Use>* const running = core_.get();
         if (running == nullptr) return {};
         if (running->home().running_in_this_thread()) return running->status();
-        detail::raise(errc::wrong_thread, "a job belongs to its home; hop there first with async(home, f)");
+        detail::raise(errc::wrong_thread,
+                      "a job belongs to its home; hop there first with async(home, f)");
     }
 
 private:

@@ -1,8 +1,8 @@
 // A `kafka_job` runs one flow for each partition number. A task is what that flow is built on.
 //
 //     void build(tidegate::kafka_task& task) {
-//         const auto clicks = task.read("clicks").map(parse).event_time(&click::time, 5s, drop_late);
-//         task.repartition("by page", clicks, &click::page, tidegate::drop_late)
+//         const auto clicks = task.read("clicks").map(parse).event_time(&click::time, 5s,
+//         drop_late); task.repartition("by page", clicks, &click::page, tidegate::drop_late)
 //             .window("views", tidegate::tumbling{1min}, 0L, [](long& n, const click&) { ++n; })
 //             .map(to_message)
 //             .write("out", task.sink("views"));
@@ -40,7 +40,8 @@ public:
                               kafka_start start = kafka_start::earliest) {
         detail::kafka::check_topic_name<Use>(topic);
         auto records = flow_.read(
-            topic, detail::kafka::partition_split<Use>(committer_, {topic, partition_}, start), reading);
+            topic, detail::kafka::partition_split<Use>(committer_, {topic, partition_}, start),
+            reading);
         plan_.flow = detail::stream_access::ports_of(records).plan;
         plan_.inputs.push_back(topic);
         return records;
@@ -64,9 +65,12 @@ public:
         static_assert(encodable<T>,
                       "tidegate::kafka_task::repartition: the record needs a codec. Give a struct "
                       "TIDEGATE_FIELDS(a, b).");
-        static_assert(requires { requires std::convertible_to<detail::result_for<KeyOf, T>, std::string_view>; },
-                      "tidegate::kafka_task::repartition: the function must take the record by const "
-                      "reference and return text. For a number, return std::to_string(number).");
+        static_assert(
+            requires {
+                requires std::convertible_to<detail::result_for<KeyOf, T>, std::string_view>;
+            },
+            "tidegate::kafka_task::repartition: the function must take the record by const "
+            "reference and return text. For a number, return std::to_string(number).");
         static_assert(sizeof...(Late) == (HasTime ? 1 : 0),
                       "tidegate::kafka_task::repartition: a stream with event time, and no other, "
                       "needs a last argument: tidegate::drop_late, or a named "
@@ -103,7 +107,8 @@ private:
         stream<kafka_message> packed;
         for (const std::size_t port : from.ports) {
             detail::stream_access::ports_of(packed).add(
-                from.plan, from.flow().add_step(new step({}, end), port, detail::unsaved_type<kafka_message>));
+                from.plan,
+                from.flow().add_step(new step({}, end), port, detail::unsaved_type<kafka_message>));
         }
         return packed;
     }
@@ -118,11 +123,14 @@ private:
         packed.write(name + " (sent)", kafka_sink(shared, topic, has_time));
         source_options reading;
         if (has_time && plan_.may_be_idle()) reading.idle_after = std::chrono::milliseconds(50);
-        const detail::kafka::repartition_input senders{static_cast<std::size_t>(partitions_), shape};
-        auto arrived = flow_.read(
-            name, detail::kafka::partition_split<Use>(shared, {topic, partition_}, kafka_start::earliest, senders),
-            reading);
-        plan_.repartitions.push_back({topic, plan_.flow->sinks.size() - 1, plan_.flow->sources.size() - 1});
+        const detail::kafka::repartition_input senders{static_cast<std::size_t>(partitions_),
+                                                       shape};
+        auto arrived = flow_.read(name,
+                                  detail::kafka::partition_split<Use>(
+                                      shared, {topic, partition_}, kafka_start::earliest, senders),
+                                  reading);
+        plan_.repartitions.push_back(
+            {topic, plan_.flow->sinks.size() - 1, plan_.flow->sources.size() - 1});
         return arrived;
     }
 
@@ -137,8 +145,10 @@ private:
     }
 
     template <class T>
-    static auto unpack(const detail::deferred<stream<kafka_record>, T>& arrived, drop_late_t /*late*/) {
-        return arrived.event_time(&kafka_record::time, source_watermarks, drop_late).map(&decode_value<T>);
+    static auto unpack(const detail::deferred<stream<kafka_record>, T>& arrived,
+                       drop_late_t /*late*/) {
+        return arrived.event_time(&kafka_record::time, source_watermarks, drop_late)
+            .map(&decode_value<T>);
     }
 
     template <class T>

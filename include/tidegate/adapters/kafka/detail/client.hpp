@@ -66,10 +66,10 @@ public:
            void* owner = nullptr)
         : settings_(std::move(chosen)), owner_(owner) {
         rd_kafka_conf_set_opaque(conf.get(), this);
-        rd_kafka_conf_set_error_cb(conf.get(), [](rd_kafka_t*, int code, const char* text,
-                                                  void* self) {
-            static_cast<client*>(self)->note(static_cast<rd_kafka_resp_err_t>(code), text);
-        });
+        rd_kafka_conf_set_error_cb(
+            conf.get(), [](rd_kafka_t*, int code, const char* text, void* self) {
+                static_cast<client*>(self)->note(static_cast<rd_kafka_resp_err_t>(code), text);
+            });
         std::array<char, 512> text{};
         handle_ = rd_kafka_new(type, conf.get(), text.data(), text.size());
         if (handle_ == nullptr) {
@@ -109,7 +109,8 @@ public:
 
     void check(error_ptr error, const std::string& doing) const {
         if (!error) return;
-        rethrow(failure(rd_kafka_error_code(error.get()), doing, rd_kafka_error_string(error.get())));
+        rethrow(
+            failure(rd_kafka_error_code(error.get()), doing, rd_kafka_error_string(error.get())));
     }
 
     /// Tells the hook for unread failures, unless it was told a moment ago.
@@ -179,7 +180,8 @@ public:
             note_contact();
             if (answer->error == 0 && answer->partitions > 0) return answer->partitions;
             if (!give_up_at) give_up_at = real_now() + 3s;
-            if (real_now() > *give_up_at) rethrow(failure(answer->error, "find topic \"" + name + '"'));
+            if (real_now() > *give_up_at)
+                rethrow(failure(answer->error, "find topic \"" + name + '"'));
             std::this_thread::sleep_for(20ms);
         }
     }

@@ -51,7 +51,8 @@ public:
     [[nodiscard]] bool is_in_touch() const noexcept { return real_now() < in_touch_until_.load(); }
 
     /// Blocks. A topic that exists is left as it is.
-    void create_topic(const std::string& name, std::int32_t partitions, const std::stop_token& stop) {
+    void create_topic(const std::string& name, std::int32_t partitions,
+                      const std::stop_token& stop) {
         const owned<rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy> topic(
             rd_kafka_NewTopic_new(name.c_str(), partitions, -1, nullptr, 0));
         rd_kafka_NewTopic_t* request = topic.get();

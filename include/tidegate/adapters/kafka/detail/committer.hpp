@@ -1,6 +1,6 @@
 // Sends what a final checkpoint holds for Kafka in one transaction: the rows of each sink, the
-// offsets of each source, and the marker that counts the rows. The manifest is the commit point, and
-// the marker only says whether a transaction that may have been cut off went through.
+// offsets of each source, and the marker that counts the rows. The manifest is the commit point,
+// and the marker only says whether a transaction that may have been cut off went through.
 #pragma once
 
 #include <algorithm>
@@ -42,9 +42,9 @@ public:
     split_ledger& add_split(const topic_partition& place) {
         for (const split_ledger& each : splits) {
             if (each.place != place) continue;
-            raise(errc::invalid_argument,
-                  "topic \"" + place.topic + "\" is read twice. Read it once, and give that " +
-                      "stream a name to send it to several readers");
+            raise(errc::invalid_argument, "topic \"" + place.topic +
+                                              "\" is read twice. Read it once, and give that " +
+                                              "stream a name to send it to several readers");
         }
         splits.emplace_back().place = place;
         return splits.back();
@@ -56,7 +56,8 @@ public:
         const auto own = to_number<std::size_t>(link->chosen->property("message.max.bytes"));
         for (sink_ledger<Use>& each : sinks) {
             const std::optional<std::size_t> topic = link->size_limit_of(each.topic);
-            each.size_limit = std::min(own.value_or(SIZE_MAX), topic.value_or(own.value_or(1'000'000)));
+            each.size_limit =
+                std::min(own.value_or(SIZE_MAX), topic.value_or(own.value_or(1'000'000)));
         }
         make_producer();
         for (const sink_ledger<Use>& each : sinks) producer_->producer.wait_for_topic(each.topic);
@@ -144,7 +145,8 @@ private:
         offset_list offsets;
         for (const topic_partition& place : marked_places()) offsets.add(place);
         const std::string doing = "read the offsets of group \"" + link->chosen->group + '"';
-        link->consumer.check(rd_kafka_committed(link->consumer.get(), offsets.get(), 10'000), doing);
+        link->consumer.check(rd_kafka_committed(link->consumer.get(), offsets.get(), 10'000),
+                             doing);
         marker<Use> newest;
         for (const auto& each : offsets.entries()) {
             link->consumer.check(each.err, doing);
@@ -155,7 +157,9 @@ private:
     }
 
     [[nodiscard]] bool has_news() const {
-        const auto has_moved = [](const split_ledger& each) { return each.final != each.committed; };
+        const auto has_moved = [](const split_ledger& each) {
+            return each.final != each.committed;
+        };
         const auto has_output = [](const sink_ledger<Use>& each) {
             return !each.pending.bytes.empty() || owes_progress(each);
         };
@@ -172,9 +176,11 @@ private:
         producer_->begin();
         for (const sink_ledger<Use>& each : sinks) {
             std::uint64_t& held = next.sinks[hash_of(each.name)].rows;
-            const std::uint64_t end = each.for_each_row([&](std::uint64_t number, const kafka_message& row) {
-                if (number >= held) producer_->send(row.topic.empty() ? each.topic : row.topic, row, stop);
-            });
+            const std::uint64_t end =
+                each.for_each_row([&](std::uint64_t number, const kafka_message& row) {
+                    if (number >= held)
+                        producer_->send(row.topic.empty() ? each.topic : row.topic, row, stop);
+                });
             held = std::max(held, end);
             if (owes_progress(each)) send_progress(each, stop);
         }
@@ -197,7 +203,8 @@ private:
                                         static_cast<std::uint64_t>(task_.value_or(0)),
                                         sink_note<Use>::parse(sink.pending.name).progress)};
         const std::int32_t count = link->partitions_of(sink.topic, stop);
-        for (std::int32_t each = 0; each < count; ++each) producer_->send(sink.topic, message, stop, each);
+        for (std::int32_t each = 0; each < count; ++each)
+            producer_->send(sink.topic, message, stop, each);
     }
 
     /// librdkafka would leave out an offset that is negative, and the marker with it.

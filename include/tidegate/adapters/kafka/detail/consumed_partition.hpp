@@ -1,4 +1,5 @@
-// The unfinished records of one of a consumer's partitions. The lowest is as far as a commit may go.
+// The unfinished records of one of a consumer's partitions. The lowest is as far as a commit may
+// go.
 #pragma once
 
 #include <algorithm>
@@ -82,7 +83,8 @@ public:
     [[nodiscard]] kafka_partition_status status(const topic_partition& place, const share& most,
                                                 time_point now) const {
         kafka_partition_status seen{place.topic, place.number, position(), committed};
-        if (queue && seen.position >= 0) seen.lag = std::max<std::int64_t>(queue->end() - seen.position, 0);
+        if (queue && seen.position >= 0)
+            seen.lag = std::max<std::int64_t>(queue->end() - seen.position, 0);
         seen.in_flight = in_flight();
         seen.is_paused = !has_room(most);
         if (const work* first = oldest()) {

@@ -27,9 +27,10 @@ public:
         : home(place),
           options_(std::move(options)),
           settings_(std::make_shared<settings<>>(options_.cluster, options_.group)),
-          bell_(std::make_shared<doorbell<>>(place, [self = self_] {
-              if (const auto alive = self->lock()) alive->turn();
-          })),
+          bell_(std::make_shared<doorbell<>>(place,
+                                             [self = self_] {
+                                                 if (const auto alive = self->lock()) alive->turn();
+                                             })),
           records_(place, options_, std::move(handler), *bell_) {
         check_options();
     }
@@ -90,8 +91,9 @@ private:
         detail::check_options(options_.retry);
         const std::string strategy = settings_->property("partition.assignment.strategy");
         if (strategy.find("cooperative") != std::string::npos && is_older_than(2, 10)) {
-            refuse("a cooperative partition.assignment.strategy needs librdkafka 2.10. In older "
-                   "ones, a commit during a rebalance can lose every partition");
+            refuse(
+                "a cooperative partition.assignment.strategy needs librdkafka 2.10. In older "
+                "ones, a commit during a rebalance can lose every partition");
         }
     }
 
@@ -99,7 +101,8 @@ private:
         if (!options_.dead_letter_topic.empty()) {
             records_.dead_letters.emplace(settings_, options_.dead_letter_topic, *bell_);
         }
-        member_ = std::make_unique<group_member<>>(settings_, options_.topics, properties(), *bell_);
+        member_ =
+            std::make_unique<group_member<>>(settings_, options_.topics, properties(), *bell_);
     }
 
     void disconnect() {
@@ -258,9 +261,9 @@ private:
             static_cast<consumer_core*>(self)->on_commit(code, list);
         };
         client<>& consumer = member_->consumer;
-        consumer.check(rd_kafka_commit_queue(consumer.get(), offsets.get(), member_->queue(),
-                                             on_answer, this),
-                       "commit");
+        consumer.check(
+            rd_kafka_commit_queue(consumer.get(), offsets.get(), member_->queue(), on_answer, this),
+            "commit");
         ++commits_under_way_;
     }
 
@@ -268,7 +271,8 @@ private:
         --commits_under_way_;
         for (const auto& entry : entries_of(code == 0 ? list : nullptr)) {
             if (entry.err != 0) code = entry.err;
-            if (entry.err == 0) partitions_[{entry.topic, entry.partition}].committed = entry.offset;
+            if (entry.err == 0)
+                partitions_[{entry.topic, entry.partition}].committed = entry.offset;
         }
         if (code == 0 || code == RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS) return;
         const std::exception_ptr cause =

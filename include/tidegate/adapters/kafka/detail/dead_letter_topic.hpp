@@ -44,7 +44,8 @@ public:
         future<void> outcome = sent->get_future();
         void* const key = sent.get();
         waiting_.emplace(key, std::move(sent));
-        const auto code = produce(producer_.get(), topic_.get(), letter, RD_KAFKA_PARTITION_UA, key);
+        const auto code =
+            produce(producer_.get(), topic_.get(), letter, RD_KAFKA_PARTITION_UA, key);
         if (code != RD_KAFKA_RESP_ERR_NO_ERROR) settle(key, code);
         return outcome;
     }

@@ -91,7 +91,7 @@ struct marker {
         return all;
     }
 
-    std::uint64_t sequence = 0;               // rises with each transaction
+    std::uint64_t sequence = 0;              // rises with each transaction
     std::map<std::uint64_t, entry> sinks{};  // by the hash of the sink's name
 };
 

@@ -88,7 +88,8 @@ public:
     }
 
     [[nodiscard]] bool has_left() const noexcept {
-        return leave_by_ && (rd_kafka_consumer_closed(consumer.get()) != 0 || real_now() >= *leave_by_);
+        return leave_by_ &&
+               (rd_kafka_consumer_closed(consumer.get()) != 0 || real_now() >= *leave_by_);
     }
 
     /// Where the answers to requests should go, so that `poll` runs their callbacks.
@@ -99,11 +100,10 @@ public:
 
 private:
     static conf_ptr with_callback(conf_ptr conf) {
-        rd_kafka_conf_set_rebalance_cb(conf.get(), [](rd_kafka_t*, rd_kafka_resp_err_t code,
-                                                      rd_kafka_topic_partition_list_t* list,
-                                                      void* opaque) {
-            client<>::owner_of<group_member>(opaque).on_change(code, list);
-        });
+        rd_kafka_conf_set_rebalance_cb(
+            conf.get(),
+            [](rd_kafka_t*, rd_kafka_resp_err_t code, rd_kafka_topic_partition_list_t* list,
+               void* opaque) { client<>::owner_of<group_member>(opaque).on_change(code, list); });
         return conf;
     }
 
@@ -116,7 +116,8 @@ private:
             added.what = is_lost ? group_change::kind::lost : group_change::kind::revoked;
             is_steady = is_steady && !is_lost;
         }
-        for (const auto& each : entries_of(list)) added.partitions.push_back({each.topic, each.partition});
+        for (const auto& each : entries_of(list))
+            added.partitions.push_back({each.topic, each.partition});
     }
 
     void dismiss_changes() {
@@ -153,8 +154,8 @@ private:
                              rd_kafka_message_errstr(&event));
         const errc cause = errc_of(event.err);
         // A topic may be missing only until the broker has made it, or while a broker restarts.
-        const bool may_appear = has_joined_ ||
-                                consumer.chosen().property("allow.auto.create.topics") == "true";
+        const bool may_appear =
+            has_joined_ || consumer.chosen().property("allow.auto.create.topics") == "true";
         if (cause == errc::not_found && may_appear) return;
         if (cause != errc::io_error || event.err == RD_KAFKA_RESP_ERR__FATAL) rethrow(failure);
         consumer.warn(failure);

@@ -1,5 +1,6 @@
 // One process of a job: it runs a task for each partition that the group gives it. The group only
-// shares the work out. What keeps a task's two owners apart is its checkpoint store and its producer.
+// shares the work out. What keeps a task's two owners apart is its checkpoint store and its
+// producer.
 #pragma once
 
 #include <algorithm>
@@ -59,7 +60,8 @@ public:
         std::vector<kafka_task_status> all;
         all.reserve(tasks_.size());
         for (const auto& [partition, task] : tasks_) {
-            kafka_task_status& added = all.emplace_back(kafka_task_status{partition, !task.is_wanted});
+            kafka_task_status& added =
+                all.emplace_back(kafka_task_status{partition, !task.is_wanted});
             added.failure = task.failure;
             if (!task.running) continue;
             added.lag = task.running->ends().lag();
@@ -116,7 +118,9 @@ private:
             fail(std::current_exception());
         }
         for (auto& [partition, task] : tasks_) tend(partition, task);
-        std::erase_if(tasks_, [](const auto& each) { return !each.second.is_wanted && !each.second.running; });
+        std::erase_if(tasks_, [](const auto& each) {
+            return !each.second.is_wanted && !each.second.running;
+        });
         if (is_closed() && has_stopped_all()) member_->leave();
     }
 
@@ -184,13 +188,16 @@ private:
     void start(std::int32_t partition, task_slot& task) {
         try {
             auto made = std::make_unique<task_run<Use>>(setup_, partition);
-            future<job_summary> ended = made->start(setup_, [this, partition, alive = this->weak_from_this()] {
-                if (const auto self = alive.lock()) note_checkpoint(tasks_.at(partition));
-            });
+            future<job_summary> ended =
+                made->start(setup_, [this, partition, alive = this->weak_from_this()] {
+                    if (const auto self = alive.lock()) note_checkpoint(tasks_.at(partition));
+                });
             task.running = std::move(made);
-            (void)settled(std::move(ended)).then(home(), [self = this->shared_from_this(), partition](const result<job_summary>& outcome) {
-                self->on_end(partition, outcome.failure());
-            });
+            (void)settled(std::move(ended))
+                .then(home(), [self = this->shared_from_this(),
+                               partition](const result<job_summary>& outcome) {
+                    self->on_end(partition, outcome.failure());
+                });
         } catch (...) {
             fail(std::current_exception());
         }
@@ -211,7 +218,8 @@ private:
         const bool is_fenced = error_code_of(failure) == errc::fenced;
         if (!task.is_wanted && is_fenced) return;
         if (!task.failing_since) task.failing_since = home().now();
-        const bool is_patient = home().now() - *task.failing_since < setup_.options.retry_checkpoints_for;
+        const bool is_patient =
+            home().now() - *task.failing_since < setup_.options.retry_checkpoints_for;
         if (is_closed() || !is_patient || !(is_fenced || may_pass(failure))) return fail(failure);
 
         // A process that has lost the partition, and has not heard yet, may have taken it over.

@@ -21,15 +21,15 @@ inline std::int64_t logical_offset(kafka_start start) noexcept {
 
 template <class = on_use>
 kafka_record record_of(const rd_kafka_message_t& message, const std::string& topic) {
-    kafka_record record{
-        .key = message.key != nullptr ? kafka_key::unchecked(view_of(message.key, message.key_len))
-                                      : kafka_key(),
-        .value = std::string(view_of(message.payload, message.len)),
-        .time = rd_kafka_message_timestamp(&message, nullptr),
-        .topic = topic,
-        .partition = message.partition,
-        .offset = message.offset,
-        .is_tombstone = message.payload == nullptr};
+    kafka_record record{.key = message.key != nullptr
+                                   ? kafka_key::unchecked(view_of(message.key, message.key_len))
+                                   : kafka_key(),
+                        .value = std::string(view_of(message.payload, message.len)),
+                        .time = rd_kafka_message_timestamp(&message, nullptr),
+                        .topic = topic,
+                        .partition = message.partition,
+                        .offset = message.offset,
+                        .is_tombstone = message.payload == nullptr};
     rd_kafka_headers_t* headers = nullptr;
     if (rd_kafka_message_headers(&message, &headers) != 0) return record;
     const char* name = nullptr;
@@ -85,7 +85,8 @@ public:
     [[nodiscard]] std::int64_t end() const noexcept {
         std::int64_t low = 0;
         std::int64_t high = -1;
-        rd_kafka_get_watermark_offsets(client_.get(), place.topic.c_str(), place.number, &low, &high);
+        rd_kafka_get_watermark_offsets(client_.get(), place.topic.c_str(), place.number, &low,
+                                       &high);
         return std::max<std::int64_t>(high, -1);
     }
 

@@ -61,7 +61,8 @@ public:
         const bool is_at_end = !failure_ && queue_->is_at_end;
         ledger.next = at_.next;
         ledger.is_at_end = is_at_end;
-        if (queue_ && at_.next >= 0) ledger.lag = std::max<std::int64_t>(queue_->end() - at_.next, 0);
+        if (queue_ && at_.next >= 0)
+            ledger.lag = std::max<std::int64_t>(queue_->end() - at_.next, 0);
         const bool may_get_more = senders_ && senders_->status() == stream_status::active;
         if (!is_at_end || may_get_more || !joint->link->is_in_touch()) input.mark_behind();
     }
@@ -73,7 +74,8 @@ public:
 
     void resume(std::string_view position) {
         split_position<Use> saved = split_position<Use>::parse(position);
-        if (saved.topic != at_.topic || saved.senders.inputs.size() != (senders_ ? senders_->size() : 0)) {
+        if (saved.topic != at_.topic ||
+            saved.senders.inputs.size() != (senders_ ? senders_->size() : 0)) {
             raise(errc::source_changed, "the checkpoint has read topic \"" + saved.topic +
                                             "\" where this job reads \"" + at_.topic + '"');
         }
@@ -91,8 +93,8 @@ private:
 
     static std::uint64_t fingerprint(const rd_kafka_message_t& message) noexcept {
         const auto time = static_cast<std::uint64_t>(rd_kafka_message_timestamp(&message, nullptr));
-        // Compaction may drop the value of a record that it keeps, but never the key or the time.
-        return hash_of(view_of(message.key, message.key_len), time);
+        return hash_of(view_of(message.payload, message.len),
+                       hash_of(view_of(message.key, message.key_len), time));
     }
 
     void fetch_from(std::int64_t offset) {
@@ -161,16 +163,19 @@ private:
     void unpack(const rd_kafka_message_t& message, source_input<kafka_record>& input) {
         const auto read = repartitioned<Use>::parse(view_of(message.payload, message.len), title_);
         if (read.sender) {
-            if (*read.sender >= senders_->size()) raise(errc::damaged, title_ + " is another job's");
+            if (*read.sender >= senders_->size())
+                raise(errc::damaged, title_ + " is another job's");
             (void)senders_->on_status(*read.sender, stream_status::active);
             (void)senders_->on_watermark(*read.sender, read.time);
             if (read.is_idle) (void)senders_->on_status(*read.sender, stream_status::idle);
             return input.add_watermark(senders_->watermark());
         }
         if (read.shape != shape_) {
-            raise(errc::incompatible,
-                  title_ + " has a record of another type at offset " + std::to_string(message.offset) +
-                      ". Let the earlier program read the topic to its end before the type changes");
+            raise(
+                errc::incompatible,
+                title_ + " has a record of another type at offset " +
+                    std::to_string(message.offset) +
+                    ". Let the earlier program read the topic to its end before the type changes");
         }
         input.add({.value = std::string(read.record), .time = read.time});
     }
@@ -194,7 +199,8 @@ public:
 
     partition_split(std::shared_ptr<committer<Use>> shared, const topic_partition& place,
                     kafka_start start, std::optional<repartition_input> from_tasks = {})
-        : reader_(std::make_unique<partition_reader<Use>>(std::move(shared), place, start, from_tasks)) {}
+        : reader_(std::make_unique<partition_reader<Use>>(std::move(shared), place, start,
+                                                          from_tasks)) {}
 
     bool read(source_input<kafka_record>& input, const std::stop_token& /*stop*/) {
         reader_->read(input);

@@ -15,7 +15,8 @@ namespace tidegate::detail::kafka {
 template <class = on_use>
 rd_kafka_resp_err_t produce(rd_kafka_t* producer, rd_kafka_topic_t* topic,
                             const kafka_message& message,
-                            std::int32_t partition = RD_KAFKA_PARTITION_UA, void* opaque = nullptr) {
+                            std::int32_t partition = RD_KAFKA_PARTITION_UA,
+                            void* opaque = nullptr) {
     owned<rd_kafka_headers_t, rd_kafka_headers_destroy> headers;
     if (!message.headers.empty()) headers.reset(rd_kafka_headers_new(message.headers.size()));
     for (const kafka_header& each : message.headers) {

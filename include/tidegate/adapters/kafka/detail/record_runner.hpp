@@ -145,10 +145,10 @@ private:
         try {
             rethrow(cause);
         } catch (...) {
-            const std::exception_ptr named = std::make_exception_ptr(
-                stage_error({options_.group, key, position},
-                            "tidegate: the consumer failed on key " + key + ", at " + position +
-                                ": " + std::string(without_prefix(describe(cause)))));
+            const std::exception_ptr named = std::make_exception_ptr(stage_error(
+                {options_.group, key, position}, "tidegate: the consumer failed on key " + key +
+                                                     ", at " + position + ": " +
+                                                     std::string(without_prefix(describe(cause)))));
             failure ? report_unread(named) : void(failure = named);
         }
         from.abandon();

@@ -46,7 +46,8 @@ struct sink_ledger {
     std::uint64_t rows_in_kafka(const entry* found, kafka_doubt if_lost, const std::string& group) {
         const std::uint64_t end = for_each_row([](std::uint64_t, const kafka_message&) {});
         const std::string whose = "sink \"" + name + "\" in group \"" + group + '"';
-        if (found != nullptr && found->identity == note.identity) return checked(found->rows, end, whose);
+        if (found != nullptr && found->identity == note.identity)
+            return checked(found->rows, end, whose);
         if (found != nullptr && found->rows != 0) {
             raise(errc::incompatible,
                   whose + " has " + std::to_string(found->rows) + " rows from a job with other " +

@@ -21,11 +21,13 @@ namespace tidegate::detail::kafka {
 template <class KeyOf>
 struct into_repartition {
     template <class T>
-    void operator()(step_call& call, const stamp& at, event_time time, T& value, bool /*may_move*/) {
+    void operator()(step_call& call, const stamp& at, event_time time, T& value,
+                    bool /*may_move*/) {
         byte_writer out;
         repartitioned<>::put_record_start(out, shape, time);
         codec<T>{}.encode(value, out);
-        kafka_message packed{.key = std::string(read_with(key_of, value)), .value = std::move(out).take()};
+        kafka_message packed{.key = std::string(read_with(key_of, value)),
+                             .value = std::move(out).take()};
         call.out->append<kafka_message>(at, time, [&] { return std::move(packed); });
     }
 
@@ -43,7 +45,8 @@ struct task_plan {
 
     static std::string repartition_topic(const std::string& group, const std::string& name) {
         std::string topic = group + '-' + name + "-repartition";
-        std::replace_if(topic.begin(), topic.end(), [](char c) { return !is_topic_character(c); }, '_');
+        std::replace_if(
+            topic.begin(), topic.end(), [](char c) { return !is_topic_character(c); }, '_');
         check_topic_name(topic);
         return topic;
     }
@@ -81,7 +84,9 @@ private:
         raise(errc::invalid_argument, "kafka_job: " + text);
     }
 
-    [[nodiscard]] std::size_t first_sink() const { return flow->sources.size() + flow->stages.size(); }
+    [[nodiscard]] std::size_t first_sink() const {
+        return flow->sources.size() + flow->stages.size();
+    }
 
     /// One number for the sources, stages and sinks that edges join.
     [[nodiscard]] std::vector<std::size_t> pieces() const {
@@ -89,7 +94,8 @@ private:
         std::vector<std::size_t> piece(first_sink() + flow->sinks.size());
         std::iota(piece.begin(), piece.end(), std::size_t{0});
         for (const edge_plan& edge : flow->edges) {
-            const std::size_t from = piece[edge.from.index + (edge.from.is_stage ? first_stage : 0)];
+            const std::size_t from =
+                piece[edge.from.index + (edge.from.is_stage ? first_stage : 0)];
             const std::size_t to = piece[edge.to + (edge.to_stage ? first_stage : first_sink())];
             std::replace(piece.begin(), piece.end(), to, from);
         }

@@ -40,10 +40,10 @@ private:
                              const std::stop_token& stop) const {
         const std::int32_t count = link->partitions_of(topic, stop);
         if (count == partitions) return;
-        raise(errc::incompatible, "topic \"" + topic + "\" has " + std::to_string(count) +
-                                      " partitions and topic \"" + plan.inputs.front() + "\" has " +
-                                      std::to_string(partitions) +
-                                      "; the topics that a kafka_job reads must have the same number");
+        raise(errc::incompatible,
+              "topic \"" + topic + "\" has " + std::to_string(count) + " partitions and topic \"" +
+                  plan.inputs.front() + "\" has " + std::to_string(partitions) +
+                  "; the topics that a kafka_job reads must have the same number");
     }
 
     /// The task of an added partition has no checkpoint that could refuse it. So the number is also
@@ -87,7 +87,8 @@ public:
         places.directory = join_path(places.directory, "task-" + number);
         places.make_backend = task_.make_backend;
         job_options options = task_.options;
-        options.settings.push_back({"Kafka task", number + " of " + std::to_string(setup.partitions)});
+        options.settings.push_back(
+            {"Kafka task", number + " of " + std::to_string(setup.partitions)});
         options.on_checkpoint = [ours = std::move(on_checkpoint),
                                  users = options.on_checkpoint](const checkpoint_report& done) {
             ours();

@@ -16,7 +16,8 @@ template <class Use = on_use>
 class topic_writer final : public sink_writer {
 public:
     topic_writer(std::shared_ptr<committer<Use>> shared, sink_ledger<Use> ledger)
-        : committer_(std::move(shared)), ledger_(committer_->sinks.emplace_back(std::move(ledger))) {
+        : committer_(std::move(shared)),
+          ledger_(committer_->sinks.emplace_back(std::move(ledger))) {
         joint = committer_;
         tells_time = ledger_.tells_time;
     }
@@ -65,9 +66,10 @@ private:
 
     [[noreturn]] void refuse_size(const kafka_message& row) const {
         raise(errc::invalid_argument,
-              "sink \"" + ledger_.name + "\" was given a record of " + std::to_string(size_of(row)) +
-                  " bytes with the key \"" + row.key.value_or("").substr(0, 100) + "\", and topic \"" +
-                  ledger_.topic + "\" takes " + std::to_string(ledger_.size_limit) +
+              "sink \"" + ledger_.name + "\" was given a record of " +
+                  std::to_string(size_of(row)) + " bytes with the key \"" +
+                  row.key.value_or("").substr(0, 100) + "\", and topic \"" + ledger_.topic +
+                  "\" takes " + std::to_string(ledger_.size_limit) +
                   ". Make the record smaller, or raise the topic's max.message.bytes and any " +
                   "message.max.bytes in `properties`, and resume");
     }

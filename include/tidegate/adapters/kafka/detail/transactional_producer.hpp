@@ -37,7 +37,8 @@ public:
     }
 
     void begin() {
-        producer.check(error_ptr(rd_kafka_begin_transaction(producer.get())), "begin a transaction");
+        producer.check(error_ptr(rd_kafka_begin_transaction(producer.get())),
+                       "begin a transaction");
         is_open_ = true;
     }
 

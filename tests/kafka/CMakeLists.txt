@@ -1,0 +1,18 @@
+# The Kafka adapter, alone and against a real broker.
+
+tidegate_add_test_program(kafka consumer_test.cpp ends_test.cpp job_test.cpp offline_test.cpp)
+target_link_libraries(kafka_tests PRIVATE tidegate::kafka)
+tidegate_add_check(kafka/offline kafka_tests --durations yes "~[broker]")
+
+add_executable(two_stages two_stages.cpp)
+target_link_libraries(two_stages PRIVATE example_support tidegate::kafka)
+target_compile_options(two_stages PRIVATE ${TIDEGATE_TEST_FLAGS})
+
+# One broker serves both programs, which mostly wait and so run side by side.
+tidegate_add_check(kafka/broker "${PROJECT_SOURCE_DIR}/.scripts/with_kafka" bash -c [[
+    "$1" --durations yes "[broker]" & python3 -B "$0" "${@:2}"
+    chaos=$?
+    wait $! && exit $chaos]]
+    "${CMAKE_CURRENT_SOURCE_DIR}/chaos_test.py" $<TARGET_FILE:kafka_tests>
+    $<TARGET_FILE:two_stages> $<TARGET_FILE:kafka_counts> $<TARGET_FILE:ordered_consumer>)
+set_tests_properties(kafka/broker PROPERTIES SKIP_RETURN_CODE 77)
