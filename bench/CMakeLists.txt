@@ -24,6 +24,9 @@ target_link_libraries(copy_file_peer PRIVATE tidegate_dev)
 add_executable(state_job state/state_job.cpp)
 target_link_libraries(state_job PRIVATE bench_support tidegate::redis tidegate::rocksdb)
 
+add_executable(kafka_race kafka/kafka_race.cpp)
+target_link_libraries(kafka_race PRIVATE bench_support tidegate::kafka)
+
 add_executable(nexmark_floor nexmark/floor.cpp)
 target_include_directories(nexmark_floor PRIVATE .)
 target_compile_features(nexmark_floor PRIVATE cxx_std_20)

@@ -34,6 +34,7 @@ class Workload(NamedTuple):
     copies: Copy | None = None
     query: Query | None = None
     state: StateJob | None = None
+    on_kafka: bool = False
     rounds: int = 7  # fewer where a round takes seconds
     fastest: bool = False  # on one thread and in cache, so each side's fastest slice counts
     only_named: bool = False  # it takes minutes, so only its whole ID selects it
@@ -127,6 +128,10 @@ WORKLOADS = [
     on_rocksdb("X5", "uniform", 2, 6_500_000, 400),
     *on_each("X6", "rocksdb redis", StateJob("hot", "", 30_000_000), rounds=3),
     *on_each("X7", "memory rocksdb", StateJob("cached", "", 20_000_000), rounds=3),
+    Workload("K1", "threads", 300, on_kafka=True, rounds=3),
+    Workload("K2", "librdkafka", 0.8, on_kafka=True, rounds=5),
+    Workload("K3", "librdkafka", 0.7, on_kafka=True, rounds=3),
+    Workload("K4", "", 0, on_kafka=True, rounds=3),
     copying("S1", "s5cmd", 4, Copy(("small",), "down")),
     copying("S1/cpu", "s5cmd", 5, Copy(("small",), "down", cpu_time=True)),
     copying("S1/stream", "s5cmd", 0, Copy(("small",), "down", "stream")),

@@ -36,6 +36,8 @@ def samplers_of(workload: Workload, jvms: ExitStack) -> list[subjects.Sampler]:
     if workload.copies:
         ways = ["s5cmd cp", "s5cmd run"] if workload.peer == "s5cmd" else [workload.peer]
         return [copies.sampler(subject, workload.copies) for subject in ["tidegate", *ways]]
+    if workload.on_kafka:
+        return [subjects.on_kafka(workload.id, s) for s in ["tidegate", workload.peer]]
     if workload.compiles:
         return [subjects.compilation(workload.compiles, s) for s in ["tidegate", workload.peer]]
     java = [jvms.enter_context(subjects.flink(program)) for program in workload.java]
@@ -76,7 +78,9 @@ def compare_query(workload: Workload, rounds: int, arguments: argparse.Namespace
 def memory_of(workload: Workload) -> str:
     if workload.copies:
         return f"{copies.peak_mib[workload.copies]:.0f} MiB"
-    return "-" if workload.compiles else f"{subjects.allocations_per_op(workload.id):.3f} new/op"
+    if workload.compiles or workload.on_kafka:
+        return "-"
+    return f"{subjects.allocations_per_op(workload.id):.3f} new/op"
 
 
 def compare(workload: Workload, arguments: argparse.Namespace) -> Comparison:
@@ -90,7 +94,8 @@ def compare(workload: Workload, arguments: argparse.Namespace) -> Comparison:
         with ExitStack() as jvms:
             result = in_turns(samplers_of(workload, jvms), rounds)
     else:
-        (samples,) = subjects.take_turns([subjects.native(workload.id, "tidegate")], rounds)
+        sampler_for = subjects.on_kafka if workload.on_kafka else subjects.native
+        (samples,) = subjects.take_turns([sampler_for(workload.id, "tidegate")], rounds)
         result = Comparison(median(samples))
     return result._replace(memory=memory_of(workload))
 
@@ -173,6 +178,8 @@ def run_again_with(server: str) -> None:
 
 def subjects_of(workload: Workload) -> list[str]:
     """What must be installed and built for it."""
+    if workload.on_kafka:
+        return ["kafka_race"]
     if workload.state:
         return ["exactly_once" if workload.state.kind == "windows" else "state_job"]
     ours = ["tidegate"]
@@ -187,6 +194,8 @@ def prepare_for(workloads: list[Workload]) -> None:
         run_again_with("minio")
     if any(workload.id == "L2" or workload.id.endswith("/redis") for workload in workloads):
         run_again_with("redis")
+    if any(workload.on_kafka for workload in workloads):
+        run_again_with("kafka")
 
     # Everything is built before anything is timed.
     for workload in workloads:

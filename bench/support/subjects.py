@@ -94,6 +94,19 @@ def native(workload: str, subject: str, fastest: bool = False) -> Sampler:
     return sample
 
 
+def on_kafka(workload: str, subject: str) -> Sampler:
+    """Each sample is a process of its own, on the broker of with_kafka."""
+
+    def sample() -> float:
+        command = [prepare("kafka_race"), workload, subject]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            raise BenchmarkError(f"{workload}/{subject} did not run\n{done.stderr}")
+        return float(done.stdout)
+
+    return sample
+
+
 def compilation(folder: str, subject: str) -> Sampler:
     """Times the compiler on one file, then links and runs the program to check it."""
     root = Path(__file__).parents[2]
