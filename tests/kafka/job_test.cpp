@@ -112,6 +112,17 @@ TEST_CASE("a task moves with the state of its partition of each topic", "[broker
     site.check_refused(both_topics(site, other), errc::incompatible, "has 5 partitions, and had 4");
 }
 
+TEST_CASE("a process may be closed at any moment of its start", "[broker]") {
+    job_site site;
+    site.create(site.group + "-other");
+    const job_site::builder build = both_topics(site, site.group + "-other");
+    for (auto delay = 0ms; delay < 400ms; delay = 2 * delay + 3ms) {
+        job_site::process one(site, build);
+        site.main.run_until(tidegate::sleep_for(site.main.get_executor(), delay));
+        CHECK_NOTHROW(site.close(one));
+    }
+}
+
 TEST_CASE("a repartition carries watermarks, and passes over an idle task", "[broker]") {
     job_site site;
     const bool may_be_idle = GENERATE(false, true);

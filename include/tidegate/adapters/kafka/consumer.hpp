@@ -106,7 +106,7 @@ private:
         };
     }
 
-    /// Calls `call` before it returns.
+    /// Calls `call` before it returns. The future is empty if the work has finished.
     template <class Call>
     static future<void> outcome_of(const mailbox_executor& home, const Call& call) {
         using returned = std::invoke_result_t<const Call&>;
@@ -114,12 +114,15 @@ private:
             return {};
         } else if constexpr (std::same_as<returned, future<void>> ||
                              std::same_as<returned, lazy<void>>) {
-            return detail::future_of_work(home, call());
+            future<void> pending = detail::future_of_work(home, call());
+            if (!pending.is_ready()) return pending;
+            std::move(pending).get();
+            return {};
         } else if constexpr (detail::any_work<returned>) {
             return detail::end_of_call(home, [work = call()]() mutable { return std::move(work); });
         } else {
             detail::call_to_end(call);
-            return make_ready_future();
+            return {};
         }
     }
 

@@ -80,7 +80,10 @@ public:
 
     client(const client&) = delete;
     client& operator=(const client&) = delete;
-    ~client() { rd_kafka_destroy_flags(handle_, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE); }
+
+    ~client() {
+        if (may_destroy) rd_kafka_destroy_flags(handle_, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    }
 
     [[nodiscard]] rd_kafka_t* get() const noexcept { return handle_; }
     [[nodiscard]] const settings<>& chosen() const noexcept { return *settings_; }
@@ -185,6 +188,8 @@ public:
             std::this_thread::sleep_for(20ms);
         }
     }
+
+    bool may_destroy = true;
 
 private:
     static constexpr duration report_every = std::chrono::seconds(10);

@@ -21,7 +21,7 @@ class consumed_partition {
 public:
     struct work {
         kafka_record record;
-        time_point taken_at;
+        time_point taken_at{};
         std::size_t bytes = 0;
         bool is_abandoned = false;  // it must not start, and its end counts for nothing
     };
@@ -37,25 +37,37 @@ public:
         queue.emplace(consumer, place, offset);
         committed = std::max<std::int64_t>(offset, -1);
         drain_by.reset();
-        stop = {};
+        stop_ = {};
+        token = stop_.get_token();
     }
 
     [[nodiscard]] bool has_room(const share& most) const noexcept {
         return in_flight() < most.records && bytes_ < most.bytes;
     }
 
-    ticket add(kafka_record record, time_point now) {
-        std::size_t bytes = record.key.size() + record.value.size();
-        for (const kafka_header& each : record.headers) {
-            bytes += sizeof each + each.name.size() + (each.value ? each.value->size() : 0);
+    ticket add(const rd_kafka_message_t& message, time_point now) {
+        if (spare_.empty()) spare_.push_back({.record = {.topic = queue->place.topic}});
+        const ticket added = spare_.begin();
+        copy_into(added->record, message);
+        added->taken_at = now;
+        added->bytes = message.key_len + message.len;
+        for (const kafka_header& each : added->record.headers) {
+            added->bytes += sizeof each + each.name.size() + (each.value ? each.value->size() : 0);
         }
-        bytes_ += bytes;
-        return unfinished_.insert(unfinished_.end(), {std::move(record), now, bytes});
+        bytes_ += added->bytes;
+        unfinished_.splice(unfinished_.end(), spare_, added);
+        return added;
     }
 
     void remove(ticket done) noexcept {
         bytes_ -= done->bytes;
-        (done->is_abandoned ? abandoned_ : unfinished_).erase(done);
+        if (done->is_abandoned) {
+            abandoned_.erase(done);
+        } else if (done->bytes <= 1024 && spare_.size() < 256) {
+            spare_.splice(spare_.begin(), unfinished_, done);
+        } else {
+            unfinished_.erase(done);
+        }
     }
 
     /// Fixes the position where it is, and asks the running handlers to stop.
@@ -64,7 +76,7 @@ public:
         if (!drain_by) drain_by = time_point::min();
         for (work& each : unfinished_) each.is_abandoned = true;
         abandoned_.splice(abandoned_.end(), unfinished_);
-        stop.request_stop();
+        stop_.request_stop();
     }
 
     [[nodiscard]] std::int64_t position() const noexcept {
@@ -97,11 +109,13 @@ public:
     std::optional<partition_queue<>> queue;  // while it is assigned
     std::optional<time_point> drain_by;      // once it is being given up
     std::int64_t committed = -1;
-    std::stop_source stop;
+    std::stop_token token;  // for the handlers of this assignment
 
 private:
+    std::stop_source stop_;
     std::list<work> unfinished_;  // by offset
     std::list<work> abandoned_;
+    std::list<work> spare_;  // saves two allocations for each small record
     std::size_t bytes_ = 0;
 };
 

@@ -222,8 +222,7 @@ private:
                 const message_ptr message = each.queue->take();
                 if (!message) break;
                 last_activity_ = now;
-                records_.submit(each, each.add(record_of(*message, place.topic), now),
-                                this->shared_from_this());
+                records_.submit(each, each.add(*message, now), *this);
             }
             if (each.in_flight() != 0) last_activity_ = now;
         }

@@ -2,7 +2,9 @@
 // change, while librdkafka keeps sending heartbeats, so an owner can finish its work first.
 #pragma once
 
+#include <array>
 #include <chrono>
+#include <cstddef>
 #include <deque>
 #include <exception>
 #include <memory>
@@ -35,6 +37,11 @@ public:
                  const std::vector<std::string>& topics, const properties& defaults,
                  doorbell<>& bell)
         : consumer(chosen, RD_KAFKA_CONSUMER, with_callback(chosen->for_consumer(defaults)), this) {
+        std::array<char, 128> strategy{};
+        std::size_t size = strategy.size();
+        rd_kafka_conf_get(rd_kafka_conf(consumer.get()), "partition.assignment.strategy",
+                          strategy.data(), &size);
+        is_cooperative_ = std::string_view(strategy.data()).starts_with("cooperative");
         rd_kafka_poll_set_consumer(consumer.get());
         queue_.reset(rd_kafka_queue_get_consumer(consumer.get()));
         bell.watch(queue_.get());
@@ -45,7 +52,16 @@ public:
 
     group_member(const group_member&) = delete;
     group_member& operator=(const group_member&) = delete;
-    ~group_member() { rd_kafka_queue_cb_event_enable(queue_.get(), nullptr, nullptr); }
+
+    /// Before 2.3, librdkafka aborts the process if a cooperative member is destroyed in the middle
+    /// of its first join. Such a client is closed and left behind, with its idle threads.
+    ~group_member() {
+        rd_kafka_queue_cb_event_enable(queue_.get(), nullptr, nullptr);
+        if (!is_cooperative_ || has_joined_ || !is_older_than(2, 3)) return;
+        if (!leave_by_)
+            error_ptr(rd_kafka_consumer_close_queue(consumer.get(), queue_.get())).reset();
+        consumer.may_destroy = false;
+    }
 
     /// Runs librdkafka's callbacks. Call it often, or the member is put out of the group.
     void poll() {
@@ -166,6 +182,7 @@ private:
     const time_point began_ = real_now();
     std::optional<time_point> leave_by_;
     bool has_joined_ = false;
+    bool is_cooperative_ = false;
 };
 
 }  // namespace tidegate::detail::kafka

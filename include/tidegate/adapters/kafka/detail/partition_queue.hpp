@@ -19,19 +19,20 @@ inline std::int64_t logical_offset(kafka_start start) noexcept {
     return start == kafka_start::earliest ? RD_KAFKA_OFFSET_BEGINNING : RD_KAFKA_OFFSET_END;
 }
 
+/// Keeps the memory that `record` has. The topic is the caller's to set.
 template <class = on_use>
-kafka_record record_of(const rd_kafka_message_t& message, const std::string& topic) {
-    kafka_record record{.key = message.key != nullptr
-                                   ? kafka_key::unchecked(view_of(message.key, message.key_len))
-                                   : kafka_key(),
-                        .value = std::string(view_of(message.payload, message.len)),
-                        .time = rd_kafka_message_timestamp(&message, nullptr),
-                        .topic = topic,
-                        .partition = message.partition,
-                        .offset = message.offset,
-                        .is_tombstone = message.payload == nullptr};
+void copy_into(kafka_record& record, const rd_kafka_message_t& message) {
+    record.key = message.key != nullptr
+                     ? kafka_key::unchecked(view_of(message.key, message.key_len))
+                     : kafka_key();
+    record.value = view_of(message.payload, message.len);
+    record.time = rd_kafka_message_timestamp(&message, nullptr);
+    record.partition = message.partition;
+    record.offset = message.offset;
+    record.is_tombstone = message.payload == nullptr;
+    record.headers.clear();
     rd_kafka_headers_t* headers = nullptr;
-    if (rd_kafka_message_headers(&message, &headers) != 0) return record;
+    if (rd_kafka_message_headers(&message, &headers) != 0) return;
     const char* name = nullptr;
     const void* value = nullptr;
     std::size_t size = 0;
@@ -39,7 +40,6 @@ kafka_record record_of(const rd_kafka_message_t& message, const std::string& top
         record.headers.push_back({name});
         if (value != nullptr) record.headers.back().value = view_of(value, size);
     }
-    return record;
 }
 
 /// Make it before the partition is assigned. One thread at a time.

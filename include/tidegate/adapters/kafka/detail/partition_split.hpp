@@ -121,8 +121,7 @@ private:
         for (std::size_t count = 0; count < input.room() && bytes < most_bytes_in_a_read; ++count) {
             message_ptr message = is_checking_ ? take_after_check() : queue_->take();
             if (!message) break;
-            senders_ ? unpack(*message, input)
-                     : input.add_result_of([&] { return record_of(*message, at_.topic); });
+            senders_ ? unpack(*message, input) : add(*message, input);
             at_.next = message->offset + 1;
             bytes += message->len;
             last = std::move(message);
@@ -157,6 +156,14 @@ private:
         raise(errc::source_changed, title_ + " does not hold what was read up to offset " +
                                         std::to_string(at_.next) +
                                         ": the topic was recreated or truncated");
+    }
+
+    void add(const rd_kafka_message_t& message, source_input<kafka_record>& input) const {
+        input.add_result_of([&] {
+            kafka_record record{.topic = at_.topic};
+            copy_into(record, message);
+            return record;
+        });
     }
 
     /// Gives a repartitioned record as a `kafka_record` of its encoded value and its event time.

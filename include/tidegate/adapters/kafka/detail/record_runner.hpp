@@ -22,6 +22,7 @@
 
 namespace tidegate::detail::kafka {
 
+/// It gives an empty future if the handler has finished already.
 using erased_handler = std::function<future<void>(const kafka_record&, const std::stop_token&)>;
 
 /// Records with equal turns run one after another.
@@ -59,13 +60,20 @@ public:
           // The partitions' shares are the limit.
           runner_(home, {.max_in_flight = std::numeric_limits<std::size_t>::max() / 2}) {}
 
-    /// `alive` keeps this object and the partition until the record's work has ended.
-    void submit(partition& from, ticket taken, std::shared_ptr<void> alive) {
+    /// `owner` has this object and the partition, and is kept until the record's work has ended.
+    void submit(partition& from, ticket taken, auto& owner) {
+        // A record that is alone in its partition needs no turn, unless its handler waits.
+        future<void> begun;
+        if (from.in_flight() == 1 && !has_time_limit()) {
+            begun = call(taken->record, from.token);
+            if (!begun.valid()) return finish(from, taken);
+        }
         turn_key turn{&from};
         if (options_.order == kafka_order::by_key) turn.key = taken->record.key;
         if (options_.order == kafka_order::unordered) turn.offset = taken->record.offset;
-        runner_.submit(std::move(turn), [this, &from, taken, alive = std::move(alive)] {
-            return start(from, taken);
+        runner_.submit(std::move(turn), [this, &from, taken, begun = std::move(begun),
+                                         alive = owner.shared_from_this()]() mutable {
+            return begun.valid() ? follow(from, taken, std::move(begun)) : start(from, taken);
         });
     }
 
@@ -76,39 +84,38 @@ public:
     kafka_consumer_status counts;
 
 private:
+    [[nodiscard]] bool has_time_limit() const noexcept {
+        return options_.retry.attempt_timeout || options_.retry.deadline;
+    }
+
     /// Most records need one attempt, and so do not pay for `retry`.
     future<void> start(partition& from, ticket taken) {
-        if (taken->is_abandoned) {
-            end(from, taken);
-            return make_ready_future();
-        }
-        if (options_.retry.attempt_timeout || options_.retry.deadline) {
+        if (taken->is_abandoned || has_time_limit())
             return spawn(home_, persist(from, taken, nullptr));
-        }
-        future<void> first = call(taken->record, from.stop.get_token());
-        if (first.is_ready()) {
-            return after_first(from, taken, result<void>::of([&] { std::move(first).get(); }));
-        }
-        return std::move(first).handle(home_, [this, &from, taken](const result<void>& outcome) {
-            return after_first(from, taken, outcome);
-        });
+        future<void> first = call(taken->record, from.token);
+        return follow(from, taken, first.valid() ? std::move(first) : make_ready_future());
     }
 
     future<void> call(const kafka_record& record, const std::stop_token& stop) const {
         try {
-            future<void> pending = handler_(record, stop);
-            (void)pending.is_ready();  // throws if the handler gave an empty future
-            return pending;
+            return handler_(record, stop);
         } catch (...) {
             return make_failed_future(std::current_exception());
         }
     }
 
-    future<void> after_first(partition& from, ticket taken, const result<void>& outcome) {
-        if (!outcome) return spawn(home_, persist(from, taken, outcome.failure()));
+    future<void> follow(partition& from, ticket taken, future<void> first) {
+        return std::move(first).handle(home_, [this, &from, taken](const result<void>& outcome) {
+            if (!outcome) return spawn(home_, persist(from, taken, outcome.failure()));
+            finish(from, taken);
+            bell_.ring();
+            return make_ready_future();
+        });
+    }
+
+    void finish(partition& from, ticket taken) noexcept {
         ++counts.handled;
-        end(from, taken);
-        return make_ready_future();
+        from.remove(taken);
     }
 
     /// `first_failure` is that of the first attempt, if it has been made.
@@ -117,14 +124,14 @@ private:
         const auto attempt = [&](const std::stop_token& stop) {
             if (++attempts == 1 && first_failure) return make_failed_future(first_failure);
             counts.retries += attempts > 1 ? 1 : 0;
-            return call(taken->record, stop);
+            future<void> pending = call(taken->record, stop);
+            return pending.valid() ? std::move(pending) : make_ready_future();
         };
         const auto is_worth_it = [this](const result<void>& outcome) {
             return !outcome && (!options_.should_retry || options_.should_retry(outcome.failure()));
         };
         if (!taken->is_abandoned) {
-            auto tried =
-                settled(retry(home_, options_.retry, attempt, is_worth_it, from.stop.get_token()));
+            auto tried = settled(retry(home_, options_.retry, attempt, is_worth_it, from.token));
             result<void> outcome = co_await std::move(tried);
             counts.handled += outcome ? 1U : 0U;
             if (!outcome && !taken->is_abandoned && dead_letters) {
@@ -134,7 +141,8 @@ private:
             }
             if (!outcome && !taken->is_abandoned) give_up(from, taken->record, outcome.failure());
         }
-        end(from, taken);
+        from.remove(taken);
+        bell_.ring();
     }
 
     /// The later records of the key must not start, and no commit may pass this one.
@@ -152,11 +160,6 @@ private:
             failure ? report_unread(named) : void(failure = named);
         }
         from.abandon();
-    }
-
-    void end(partition& from, ticket taken) {
-        from.remove(taken);
-        bell_.ring();
     }
 
     const mailbox_executor home_;

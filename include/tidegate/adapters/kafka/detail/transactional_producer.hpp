@@ -92,10 +92,9 @@ private:
             rd_kafka_poll(producer.get(), 0);
             if (!failure) return;
             if (stop.stop_requested()) rethrow(stock_failure<errc::cancelled>());
-            const bool is_waiting =
-                rd_kafka_error_code(failure.get()) == RD_KAFKA_RESP_ERR__TIMED_OUT &&
-                rd_kafka_error_is_retriable(failure.get()) != 0;
-            if (!is_waiting || real_now() > give_up_at) producer.check(std::move(failure), doing);
+            if (rd_kafka_error_is_retriable(failure.get()) == 0 || real_now() > give_up_at) {
+                producer.check(std::move(failure), doing);
+            }
         }
     }
 
