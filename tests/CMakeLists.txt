@@ -41,6 +41,10 @@ if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
     set_target_properties(${examples} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 endif()
 
+if(kafka IN_LIST TIDEGATE_SKIP_TESTS)  # nothing else runs these
+    set_target_properties(kafka_counts ordered_consumer PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 # tidegate_add_check(NAME COMMAND...): a test that passes if COMMAND exits 0 in good time.
 function(tidegate_add_check name)
     add_test(NAME "${name}" COMMAND ${ARGN})

@@ -1,4 +1,5 @@
 # Every cpp block of the README and the docs is a whole program, which must compile and exit 0.
+# Those for Kafka are only compiled.
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
@@ -13,7 +14,7 @@ function(add_snippet page number line code)
     file(CONFIGURE OUTPUT "${source}" @ONLY CONTENT "#line @line@ \"@page@\"\n@code@\n")
     add_executable(${target} "${source}")
     target_link_libraries(${target} PRIVATE tidegate_dev)
-    if(code MATCHES "<tidegate/adapters/(s3|s5cmd|rocksdb|redis)[.]hpp>")
+    if(code MATCHES "<tidegate/adapters/(s3|s5cmd|rocksdb|redis|kafka)[.]hpp>")
         target_link_libraries(${target} PRIVATE tidegate::${CMAKE_MATCH_1})
     endif()
     if(code MATCHES "<httplib[.]h>")
@@ -21,6 +22,9 @@ function(add_snippet page number line code)
     endif()
     target_compile_options(${target} PRIVATE -O0 -UNDEBUG)
     tidegate_reuse_headers(${target} snippet_headers)
+    if(code MATCHES "<tidegate/adapters/kafka[.]hpp>")  # it would wait for a broker
+        return()
+    endif()
     # In an empty folder, for the programs that write files.
     tidegate_add_check("docs/${page}:${line}"
         sh -c [[rm -rf "$0.d" && mkdir "$0.d" && cd "$0.d" && exec "$0"]] "$<TARGET_FILE:${target}>")

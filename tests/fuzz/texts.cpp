@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <tidegate/adapters/kafka/detail/formats.hpp>
 #include <tidegate/adapters/redis/detail/address.hpp>
 #include <tidegate/adapters/redis/detail/stored_text.hpp>
 #include <tidegate/adapters/s3/detail/settings.hpp>
@@ -182,11 +183,38 @@ void read_seeds(std::string_view input) {
             "the seeds must be those that were named");
 }
 
+/// A marker, a sink's note, a position, or a value of a repartition topic, by its first byte.
+void read_kafka_format(std::string_view input) {
+    namespace kafka = tidegate::detail::kafka;
+    if (const auto marker = kafka::marker<>::parse(input)) {
+        round_trip([&] {
+            return kafka::marker<>::parse(marker->text()).value_or(kafka::marker<>{}).sinks ==
+                   marker->sinks;
+        });
+    } else if (input.starts_with('k')) {
+        const std::string text = kafka::sink_note<>::parse(input).text();
+        round_trip([&] { return kafka::sink_note<>::parse(text).text() == text; });
+    } else if (input.starts_with('T')) {
+        const std::string bytes = kafka::split_position<>::parse(input).bytes();
+        round_trip([&] { return kafka::split_position<>::parse(bytes).bytes() == bytes; });
+    } else {
+        (void)kafka::repartitioned<>::parse(input, "a topic");
+    }
+}
+
+inputs kafka_seeds() {
+    return {golden("kafka/golden/marker"), golden("kafka/golden/note"),
+            golden("kafka/golden/position"), golden("kafka/golden/record"),
+            golden("kafka/golden/progress")};
+}
+
 }  // namespace
 
 std::vector<target> text_targets() {
     constexpr auto bad_argument = with_code<errc::invalid_argument>;
     return {
+        {"kafka", read_kafka_format, kafka_seeds,
+         with_code<errc::damaged, errc::newer_format, errc::incompatible>},
         {"redis_address", read_redis_address,
          [] {
              return inputs{"redis://me:p%40ss@host:6380/2", "redis://[::1]"};

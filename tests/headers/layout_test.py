@@ -73,7 +73,7 @@ class Layout(unittest.TestCase):
 
     def test_only_the_users_of_the_queue_need_boost(self) -> None:
         queue_users = ("queue", "lockfree", "channel_state_writer", "keyed_job", "dataflow",
-                       "keyed_stream", "asio")
+                       "keyed_stream", "asio", "kafka/ends", "kafka/job.", "kafka/task")
         for header in PUBLIC:
             if not any(name in header for name in queue_users):
                 with self.subTest(header=header):

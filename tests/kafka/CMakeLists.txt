@@ -8,6 +8,17 @@ add_executable(two_stages two_stages.cpp)
 target_link_libraries(two_stages PRIVATE example_support tidegate::kafka)
 target_compile_options(two_stages PRIVATE ${TIDEGATE_TEST_FLAGS})
 
+set(TIDEGATE_KAFKA_CONTROL "" CACHE PATH "Headers that replace tidegate's in two_stages")
+target_include_directories(two_stages BEFORE PRIVATE ${TIDEGATE_KAFKA_CONTROL})
+
+add_library(c11_threads OBJECT EXCLUDE_FROM_ALL c11_threads.cpp)
+target_compile_features(c11_threads PRIVATE cxx_std_20)
+if(TIDEGATE_SANITIZE STREQUAL thread)
+    foreach(program kafka_tests two_stages kafka_counts ordered_consumer)
+        target_link_libraries(${program} PRIVATE c11_threads)
+    endforeach()
+endif()
+
 # One broker serves both programs, which mostly wait and so run side by side.
 tidegate_add_check(kafka/broker "${PROJECT_SOURCE_DIR}/.scripts/with_kafka" bash -c [[
     "$1" --durations yes "[broker]" & python3 -B "$0" "${@:2}"

@@ -95,7 +95,7 @@ TEST_CASE("the Kafka adapter's formats stay as they are", "[kafka]") {
                 "later release");
     check_fails([] { (void)kafka::marker<>::parse("tidegate/1 7 1:2"); }, errc::damaged, "marker");
 
-    CHECK(kafka::sink_note<>{42, {-5, true}}.text() == golden("note"));
+    CHECK(kafka::sink_note<>{42, 9, {-5, true}}.text() == golden("note"));
     CHECK(kafka::sink_note<>::parse(golden("note")).text() == golden("note"));
 
     const kafka::split_position<> position{
@@ -113,14 +113,16 @@ TEST_CASE("the Kafka adapter's formats stay as they are", "[kafka]") {
 
 TEST_CASE("a marker that the checkpoint does not explain is refused", "[kafka]") {
     const std::string row = '\0' + tidegate::encode(tidegate::kafka_message{});
-    const tidegate::pending_output rows_10_and_11{kafka::sink_note<>{42}.text(), 10, row + row};
-    const auto rows_in_kafka = [&](std::uint64_t marked, bool has_fallen_back, bool is_repeatable) {
+    const tidegate::pending_output rows_10_and_11{
+        kafka::sink_note<>{42, kafka::hash_of("g")}.text(), 10, row + row};
+    const auto rows_in_kafka = [&](std::uint64_t marked, bool has_fallen_back, bool is_repeatable,
+                                   const char* group = "g") {
         kafka::sink_ledger<> ledger{"out", "topic"};
         tidegate::recovery_point from;
         from.damaged.resize(has_fallen_back ? 1 : 0);
         ledger.start(ledger.pending = rows_10_and_11, from, is_repeatable);
         const kafka::marker<>::entry found{42, marked};
-        return ledger.rows_in_kafka(&found, tidegate::kafka_doubt::send_again, "g");
+        return ledger.rows_in_kafka(&found, tidegate::kafka_doubt::refuse, group);
     };
     CHECK((rows_in_kafka(10, false, true) == 10 && rows_in_kafka(12, false, true) == 12));
     CHECK(rows_in_kafka(20, true, true) == 20);
@@ -129,6 +131,8 @@ TEST_CASE("a marker that the checkpoint does not explain is refused", "[kafka]")
     check_fails([&] { rows_in_kafka(20, false, true); }, errc::incompatible,
                 "older than the output");
     check_fails([&] { rows_in_kafka(9, false, true); }, errc::incompatible, "Kafka has lost");
+    check_fails([&] { rows_in_kafka(10, false, true, "other"); }, errc::incompatible,
+                "may or may not");
 }
 
 }  // namespace

@@ -101,17 +101,19 @@ struct sink_note {
     static sink_note parse(std::string_view text) {
         number_text in(text, "a Kafka sink's note in the checkpoint");
         in.expect_start("kafka/");
-        const sink_note read{in.next(' '), {in.next<event_time>(' '), in.next(' ') != 0}};
+        const sink_note read{
+            in.next(' '), in.next(' '), {in.next<event_time>(' '), in.next(' ') != 0}};
         if (!in.at_end()) in.fail();
         return read;
     }
 
     [[nodiscard]] std::string text() const {
-        return "kafka/1 " + std::to_string(identity) + ' ' + std::to_string(progress.watermark) +
-               (progress.is_idle ? " 1" : " 0");
+        return "kafka/1 " + std::to_string(identity) + ' ' + std::to_string(group) + ' ' +
+               std::to_string(progress.watermark) + (progress.is_idle ? " 1" : " 0");
     }
 
     std::uint64_t identity = 0;  // random, so that another job's marker is not taken for ours
+    std::uint64_t group = 0;     // the hash of the group whose marker counts these rows
     stream_progress progress{};
 };
 

@@ -46,9 +46,13 @@ struct sink_ledger {
     std::uint64_t rows_in_kafka(const entry* found, kafka_doubt if_lost, const std::string& group) {
         const std::uint64_t end = for_each_row([](std::uint64_t, const kafka_message&) {});
         const std::string whose = "sink \"" + name + "\" in group \"" + group + '"';
-        if (found != nullptr && found->identity == note.identity)
-            return checked(found->rows, end, whose);
-        if (found != nullptr && found->rows != 0) {
+        note.group = hash_of(group);
+        // The rows of a checkpoint that was taken under another group were counted there.
+        const bool is_counted =
+            end == pending.offset || sink_note<Use>::parse(pending.name).group == note.group;
+        const bool is_ours = found != nullptr && found->identity == note.identity;
+        if (is_ours && is_counted) return checked(found->rows, end, whose);
+        if (!is_ours && found != nullptr && found->rows != 0) {
             raise(errc::incompatible,
                   whose + " has " + std::to_string(found->rows) + " rows from a job with other " +
                       "checkpoints. To resume, check that the checkpoint directory is spelt " +
