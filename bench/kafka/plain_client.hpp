@@ -43,14 +43,14 @@ inline offsets list_of(const std::string& topic, int partition) {
     return list;
 }
 
-/// Reads one partition, or with -1 all. Its queue has no limit to speak of, as a fetcher that finds
+/// Reads one partition, or with -1 all. Its queue holds over a second of work, as a fetcher that finds
 /// the queue full pauses for a second.
 inline client make_consumer(const std::string& group, const std::string& topic, int partition = -1,
                             std::map<std::string, std::string> properties = {}) {
     properties.insert({{"group.id", group},
                        {"auto.offset.reset", "earliest"},
                        {"fetch.wait.max.ms", "10"},
-                       {"queued.min.messages", "10000000"},
+                       {"queued.min.messages", "1000000"},
                        {"queued.max.messages.kbytes", "2097151"}});
     client consumer = make_client(RD_KAFKA_CONSUMER, properties);
     rd_kafka_poll_set_consumer(consumer.get());
