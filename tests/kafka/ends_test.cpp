@@ -1,5 +1,6 @@
 // The source and the sink of a flow, on a real broker.
 #include <cstdint>
+#include <cstdlib>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,7 +34,7 @@ struct tripwire {
 struct copy_job : broker {
     /// Copies the input to the output until there is no more.
     void run(crash when = crash::never, kafka_doubt if_lost = kafka_doubt::refuse) {
-        const tidegate::kafka_ends kafka({cluster, group, if_lost});
+        const tidegate::kafka_ends kafka({reached, group, if_lost});
         tidegate::dataflow flow;
         tidegate::stream<kafka_message> rows;
         if (own_rows.empty()) {
@@ -77,6 +78,7 @@ struct copy_job : broker {
                              record.time,          "",           record.is_tombstone};
     };
     std::vector<kafka_message> own_rows;
+    tidegate::kafka_cluster reached = cluster;
     std::string target = output;
     std::function<void()> meanwhile;
     tidegate::memory_file_system files;
@@ -145,6 +147,25 @@ TEST_CASE("a group serves one job", "[broker]") {
                                    [](const kafka_record&) {});
     check_fails([&] { job.main.run_until(other.run()); }, errc::incompatible, "belongs to a flow");
     CHECK(job.read() == lines{"a:1"});
+}
+
+TEST_CASE("credentials reach every client, and wrong ones are refused at once", "[broker]") {
+    copy_job job;
+    job.feed({"a:1"});
+    job.reached = {std::getenv("TIDEGATE_TEST_KAFKA_SASL"),
+                   {{"security.protocol", "SASL_PLAINTEXT"},
+                    {"sasl.mechanism", "PLAIN"},
+                    {"sasl.username", "tidegate"},
+                    {"sasl.password", "for-tests"}}};
+    job.run();
+    CHECK(job.read() == lines{"a:1"});
+
+    job.reached.properties["sasl.password"] = "mistyped";
+    job.check_fails(errc::permission_denied, "Invalid username or password");
+    tidegate::kafka_consumer other(job.main, {job.reached, "other", {job.input}},
+                                   [](const kafka_record&) {});
+    check_fails([&] { job.main.run_until(other.run()); }, errc::permission_denied,
+                "Invalid username");
 }
 
 TEST_CASE("a sink needs no Kafka source, and a source no Kafka sink", "[broker]") {

@@ -168,6 +168,15 @@ TEST_CASE("a job refuses what would give results for each partition", "[broker]"
         errc::invalid_argument, "stage \"windows\" is not keyed by the record's Kafka key");
     site.check_refused([](kafka_task&) {}, errc::invalid_argument, "reads no topic");
     site.check_refused(both_topics(site, site.input), errc::invalid_argument, "is read twice");
+    site.check_refused(
+        [&](kafka_task& task) {
+            const auto records = timed(task);
+            const auto again =
+                task.repartition("again", records, &kafka_record::value, tidegate::drop_late);
+            again.either(records.key_by(&kafka_record::key))
+                .process<int, void>("both", [](auto&, const auto&) {});
+        },
+        errc::invalid_argument, "each would wait for the other");
 
     site.feed({":1"}, "-Z");
     site.check_refused(

@@ -79,6 +79,12 @@ public:
         task_.make_backend = setup.environment.make_backend;
         setup.build(task_);
         task_.plan_.check();
+        if (!task_.options.save_to && !setup.options.start_from) return;
+        raise(
+            errc::invalid_argument,
+            "kafka_job: a savepoint holds one task, which closes whenever it moves. For a backup, "
+            "copy the directory of the stopped job. To start a task from a savepoint, set "
+            "task.options.start_from");
     }
 
     future<job_summary> start(const job_setup<Use>& setup, std::function<void()> on_checkpoint) {
