@@ -218,6 +218,14 @@ TEST_CASE("a consumer skips neither deleted records nor a missing topic", "[brok
 
     member mistyped(main, kafka, {.cluster = {}, .group = "", .topics = {"odrers"}});
     check_fails([&] { main.run_until(std::move(mistyped.ended)); }, errc::not_found, "odrers");
+
+    member first(main, kafka,
+                 {.cluster = {"", {{"allow.auto.create.topics", "true"}}},
+                  .group = "",
+                  .topics = {kafka.group + "-new"}});
+    run_until(main, [&] { return first.consumer.status().partitions.size() == 4; });
+    first.consumer.close();
+    main.run_until(std::move(first.ended));
 }
 
 }  // namespace

@@ -70,8 +70,9 @@ public:
         } catch (...) {
             held_.reset();
             producer_.reset();
+            if (job.stop.stop_requested()) rethrow(stock_failure<errc::cancelled>());
             // A job that has been replaced meets all kinds of failure, and this is their cause.
-            if (!job.stop.stop_requested()) job.confirm_writer();
+            job.confirm_writer();
             throw;
         }
     }

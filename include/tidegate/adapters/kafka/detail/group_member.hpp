@@ -46,7 +46,11 @@ public:
         queue_.reset(rd_kafka_queue_get_consumer(consumer.get()));
         bell.watch(queue_.get());
         offset_list list;
-        for (const std::string& topic : topics) list.add({topic, RD_KAFKA_PARTITION_UA});
+        topics_.reserve(topics.size());
+        for (const std::string& topic : topics) {
+            list.add({topic, RD_KAFKA_PARTITION_UA});
+            topics_.emplace_back(rd_kafka_topic_new(consumer.get(), topic.c_str(), nullptr));
+        }
         consumer.check(rd_kafka_subscribe(consumer.get(), list.get()), "subscribe");
     }
 
@@ -178,6 +182,8 @@ private:
     }
 
     queue_ptr queue_;
+    std::vector<topic_ptr>
+        topics_;  // a subscription alone does not make a broker create its topics
     std::deque<group_change> changes_;
     const time_point began_ = real_now();
     std::optional<time_point> leave_by_;

@@ -147,6 +147,8 @@ private:
 
     /// The later records of the key must not start, and no commit may pass this one.
     void give_up(partition& from, const kafka_record& record, const std::exception_ptr& cause) {
+        from.abandon();
+        if (std::exchange(last_cause_, describe(cause)) == describe(cause)) return;  // told already
         const std::string position = "offset " + std::to_string(record.offset) + " of " +
                                      topic_partition{record.topic, record.partition}.title();
         const std::string key = '"' + record.key + '"';
@@ -159,13 +161,13 @@ private:
                                                      std::string(without_prefix(describe(cause)))));
             failure ? report_unread(named) : void(failure = named);
         }
-        from.abandon();
     }
 
     const mailbox_executor home_;
     const kafka_consumer_options& options_;
     const erased_handler handler_;
     doorbell<>& bell_;
+    std::optional<std::string> last_cause_;
     keyed_runner<deferred<turn_key, Use>, turn_policy> runner_;
 };
 
