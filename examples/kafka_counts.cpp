@@ -4,12 +4,10 @@
 #include <cstdint>
 #include <iostream>
 #include <stdexcept>
-#include <stop_token>
 #include <string>
 
 #include <tidegate/adapters/kafka/job.hpp>
 
-#include "support/interrupt.hpp"
 #include "support/kafka_flags.hpp"
 #include "support/run_main.hpp"
 #include "support/storage.hpp"
@@ -53,12 +51,11 @@ void run(int argc, const char* const* argv) {
     flags.parse(argc, argv);
     if (from == to) throw std::invalid_argument("--to is --from, so it would count its own counts");
 
-    const support::interrupt_watch interrupt;
     tidegate::kafka_job job{
         {.cluster = kafka.cluster, .group = kafka.group, .stop_when_idle = kafka.stop_when_idle},
         [&](tidegate::kafka_task& task) { count_keys(task, from, to); }};
-    const std::stop_callback on_interrupt(interrupt.token(), [&] { job.close(); });
-    tidegate::run(job, support::file_system_for(directory), directory);
+    tidegate::run(job, support::file_system_for(directory), directory,
+                  {.subtasks = 1, .close_on_signal = true});
 }
 
 }  // namespace

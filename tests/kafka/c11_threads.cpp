@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <threads.h>
 
-// NOLINTBEGIN(*-reinterpret-cast,readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(*-reinterpret-cast,*-int-to-ptr,readability-inconsistent-declaration-parameter-name)
 namespace {
 
 int status_of(int code) {
@@ -23,8 +23,7 @@ struct thread_start {
 void* run_thread(void* given) {
     const thread_start start = *static_cast<thread_start*>(given);
     delete static_cast<thread_start*>(given);
-    return reinterpret_cast<void*>(
-        std::intptr_t{start.function(start.argument)});  // NOLINT(*-int-to-ptr)
+    return reinterpret_cast<void*>(std::intptr_t{start.function(start.argument)});
 }
 
 }  // namespace
@@ -62,4 +61,4 @@ int cnd_timedwait(cnd_t* condition, mtx_t* mutex, const timespec* until) {
     return status_of(pthread_cond_timedwait(native(condition), native(mutex), until));
 }
 }
-// NOLINTEND(*-reinterpret-cast,readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(*-reinterpret-cast,*-int-to-ptr,readability-inconsistent-declaration-parameter-name)

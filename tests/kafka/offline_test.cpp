@@ -105,7 +105,8 @@ TEST_CASE("the Kafka adapter's formats stay as they are", "[kafka]") {
 
     tidegate::byte_writer record;
     kafka::repartitioned<>::put_record_start(record, 0x01020304, 60'000);
-    CHECK(std::move(record).take() + "row" == golden("record"));
+    const std::string start = std::move(record).take();
+    CHECK(start + "row" == golden("record"));
     CHECK(kafka::repartitioned<>::parse(golden("record"), "t").record == "row");
     CHECK(kafka::repartitioned<>::of_progress(3, {59'999, true}) == golden("progress"));
     CHECK(kafka::repartitioned<>::parse(golden("progress"), "t").sender == 3U);

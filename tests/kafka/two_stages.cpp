@@ -9,7 +9,6 @@
 
 #include <tidegate/adapters/kafka.hpp>
 
-#include "support/interrupt.hpp"
 #include "support/run_main.hpp"
 #include "support/storage.hpp"
 
@@ -52,13 +51,13 @@ int main(int argc, char** argv) {
     return support::run_main("two_stages", [&] {
         if (argc != 4) throw std::invalid_argument("usage: two_stages BROKERS GROUP DIR");
         const std::string group = argv[2];
-        const support::interrupt_watch interrupt;
         const tidegate::kafka_cluster cluster{
             argv[1], {{"session.timeout.ms", "1500"}}, std::chrono::minutes(2)};
         tidegate::kafka_job job({cluster, group},
                                 [&](tidegate::kafka_task& task) { build(task, group); });
-        const std::stop_callback on_interrupt(interrupt.token(), [&] { job.close(); });
         tidegate::run(job, support::file_system_for(argv[3]), argv[3],
-                      {.subtasks = 1, .checkpoint_every = std::chrono::milliseconds(100)});
+                      {.subtasks = 1,
+                       .checkpoint_every = std::chrono::milliseconds(100),
+                       .close_on_signal = true});
     });
 }

@@ -245,7 +245,7 @@ public:
                       "tidegate::stream::write: first map the records to this sink's `row` type. "
                       "A Kafka sink takes tidegate::kafka_message.");
         check_no_header(name, options);
-        end_in(name, sink.make_writer(name).release(), {});
+        end_in(name, std::move(sink).make_writer(name).release(), {});
     }
 
     template <class Sink>

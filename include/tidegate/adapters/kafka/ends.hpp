@@ -33,9 +33,9 @@ public:
 
     /// @cond
     template <class Use = detail::on_use>
-    std::unique_ptr<detail::sink_writer> make_writer(const std::string& name) const {
+    std::unique_ptr<detail::sink_writer> make_writer(const std::string& name) && {
         return std::make_unique<detail::kafka::topic_writer<Use>>(
-            committer_, detail::kafka::sink_ledger<Use>{name, topic_, tells_time_});
+            std::move(committer_), detail::kafka::sink_ledger<Use>{name, topic_, tells_time_});
     }
     /// @endcond
 

@@ -5,6 +5,7 @@
 //     }
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -98,6 +99,10 @@ struct codec<kafka_key> {
         }
         out.put_number(key.is_null() ? 0 : 1);
         if (!key.is_null()) out.put_string(key);
+    }
+
+    static std::size_t heap_size(const kafka_key& key) noexcept {
+        return key.capacity() < 16 ? 0 : key.capacity() + 16;
     }
 
     static kafka_key decode(byte_reader& in) {

@@ -64,9 +64,11 @@ public:
         add(place, offset);
     }
 
+    // NOLINTNEXTLINE(readability-make-member-function-const): it changes the list
     void add(const topic_partition& place, std::int64_t offset = RD_KAFKA_OFFSET_INVALID,
              std::string_view metadata = {}) {
-        auto* entry = rd_kafka_topic_partition_list_add(get(), place.topic.c_str(), place.number);
+        auto* entry =
+            rd_kafka_topic_partition_list_add(list_.get(), place.topic.c_str(), place.number);
         entry->offset = offset;
         if (metadata.empty()) return;
         entry->metadata = rd_kafka_mem_malloc(nullptr, metadata.size());  // the list frees it

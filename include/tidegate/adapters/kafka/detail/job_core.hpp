@@ -19,6 +19,7 @@
 #include <tidegate/adapters/kafka/detail/task_run.hpp>
 #include <tidegate/adapters/kafka/job_status.hpp>
 #include <tidegate/core/detail/back_off.hpp>
+#include <tidegate/flow/detail/engine/signal_watch.hpp>
 #include <tidegate/future/settled.hpp>
 #include <tidegate/future/sleep.hpp>
 
@@ -38,7 +39,13 @@ public:
         : options_(std::move(options)), setup_(std::move(setup)), stop_(std::move(stop)) {}
 
     static lazy<void> run(std::shared_ptr<job_core> self) {
+        std::optional<signal_watch<>> signals;
+        if (self->setup_.options.close_on_signal) signals.emplace();
         future<result<void>> prepared = settled(self->prepare());
+        while (!prepared.is_ready()) {
+            co_await sleep_for(self->home(), std::chrono::milliseconds(5));
+            self->heed_signal();
+        }
         const result<void> outcome = co_await std::move(prepared);
         if (outcome || !self->is_closed()) outcome.value();
         if (!self->is_closed()) self->join();
@@ -46,6 +53,7 @@ public:
         const std::stop_callback on_close(self->stop_.close.get_token(), ring);
         while (self->member_ && !(self->member_->has_left() && self->tasks_.empty())) {
             co_await sleep_for(self->home(), std::chrono::milliseconds(50));
+            self->heed_signal();
             self->turn();
         }
         self->member_.reset();
@@ -85,6 +93,11 @@ private:
     };
 
     [[nodiscard]] bool is_closed() const noexcept { return stop_.close.stop_requested(); }
+
+    void heed_signal() const {
+        if (setup_.options.close_on_signal && signal_watch<>::has_signal())
+            stop_.close.request_stop();
+    }
 
     /// Builds one task that never runs, to learn the topics and to refuse a mistake before joining.
     future<void> prepare() {
@@ -169,8 +182,11 @@ private:
         }
         if (stop_.cancel.stop_requested()) cancel(task);
         if (!task.is_wanted && !task.close_by) {
-            task.close_by = deadline_after(home().now(), options_.drain_timeout);
-            task.running->flow().close();
+            // The flow times out first, and names the cause. This is for one that then does not
+            // end.
+            task.close_by =
+                deadline_after(home().now() + std::chrono::seconds(2), options_.drain_timeout);
+            task.running->flow().close(options_.drain_timeout);
         }
         if (task.close_by && home().now() >= *task.close_by && !task.is_cancelled) {
             const std::exception_ptr late = make_failure(

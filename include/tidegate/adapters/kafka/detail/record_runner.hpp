@@ -10,6 +10,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include <tidegate/adapters/kafka/detail/consumed_partition.hpp>
@@ -69,7 +70,7 @@ public:
             if (!begun.valid()) return finish(from, taken);
         }
         turn_key turn{&from};
-        if (options_.order == kafka_order::by_key) turn.key = taken->record.key;
+        if (options_.order == kafka_order::by_key) turn.key = std::string_view(taken->record.key);
         if (options_.order == kafka_order::unordered) turn.offset = taken->record.offset;
         runner_.submit(std::move(turn), [this, &from, taken, begun = std::move(begun),
                                          alive = owner.shared_from_this()]() mutable {

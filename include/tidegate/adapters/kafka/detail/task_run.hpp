@@ -57,14 +57,16 @@ private:
                        {.overwrite = true, .sync = true, .stop = stop});
             found = environment.files.list(folder, stop);
         }
+        std::string before = own;
         for (const file_info& each : found) {
-            const std::string count = each.path.substr(each.path.rfind('/') + 1);
-            if (count == own || !to_number(count)) continue;
-            raise(errc::incompatible,
-                  "topic \"" + topic + "\" has " + own + " partitions, and had " + count +
-                      " when the job began, so keys have moved away from their state. Start a " +
-                      "new job, with a new group and a new checkpoint directory");
+            const std::string name = each.path.substr(each.path.rfind('/') + 1);
+            if (name != own && to_number(name)) before = name;
         }
+        if (before == own) return;
+        raise(errc::incompatible,
+              "topic \"" + topic + "\" has " + own + " partitions, and had " + before +
+                  " when the job began, so keys have moved away from their state. Start a new " +
+                  "job, with a new group and a new checkpoint directory");
     }
 };
 
@@ -93,6 +95,7 @@ public:
         places.directory = join_path(places.directory, "task-" + number);
         places.make_backend = task_.make_backend;
         job_options options = task_.options;
+        options.close_on_signal = false;  // the job closes its tasks, and leaves the group
         options.settings.push_back(
             {"Kafka task", number + " of " + std::to_string(setup.partitions)});
         options.on_checkpoint = [ours = std::move(on_checkpoint),

@@ -54,7 +54,7 @@ private:
 template <class Sink>
 concept makes_own_writer = requires(Sink& sink, const std::string& name) {
     typename Sink::row;
-    { sink.make_writer(name) } -> std::convertible_to<std::unique_ptr<sink_writer>>;
+    { std::move(sink).make_writer(name) } -> std::convertible_to<std::unique_ptr<sink_writer>>;
 };
 
 template <class Sink>
