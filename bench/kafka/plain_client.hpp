@@ -43,8 +43,8 @@ inline offsets list_of(const std::string& topic, int partition) {
     return list;
 }
 
-/// Reads one partition, or with -1 all. Its queue holds over a second of work, as a fetcher that finds
-/// the queue full pauses for a second.
+/// Reads one partition, or with -1 all. Its queue holds over a second of work, as a fetcher that
+/// finds the queue full pauses for a second.
 inline client make_consumer(const std::string& group, const std::string& topic, int partition = -1,
                             std::map<std::string, std::string> properties = {}) {
     properties.insert({{"group.id", group},

@@ -64,6 +64,16 @@ TEST_CASE_METHOD(waiting_on_strand, "a handler gets a future's outcome on its ow
     CHECK(unread.texts().empty());
 }
 
+TEST_CASE("a failure whose handler is dropped with its context goes to the hook", "[asio]") {
+    const test::unread_failures unread;
+    {
+        asio::io_context io;
+        tidegate::async_wait(tidegate::make_failed_future<int>(std::runtime_error("lost")),
+                             asio::bind_executor(io, [](const std::exception_ptr&, int) {}));
+    }
+    CHECK(unread.texts() == std::vector<std::string>{"lost"});
+}
+
 TEST_CASE_METHOD(waiting_on_strand, "a value with no default comes as an optional", "[asio]") {
     const int number = 7;
     const int* seen = nullptr;

@@ -91,7 +91,7 @@ struct second {
 template <class Value>
 struct tree {
     Value value{};
-    std::vector<tree> children{};
+    std::vector<tree> children;  // with {}, g++ 12 crashes
     TIDEGATE_FIELDS(value, children);
 };
 

@@ -215,6 +215,34 @@ TEST_CASE("a call that times out becomes a dead letter, if it stops when asked",
     CHECK_THAT(tidegate::describe(failure), Contains("on key \"deaf\", at record 4 of source"));
 }
 
+TEST_CASE("calls that start in one turn do not add up to a timeout", "[status]") {
+    tidegate::manual_clock clock;
+    tidegate::manual_executor home{clock};
+    tidegate::thread_pool workers{1};
+    std::binary_semaphore has_begun(0);
+    std::binary_semaphore may_go_on(0);
+    tidegate::dataflow flow;
+    test::read_all(flow, std::vector<std::string>{"a", "b", "c"})
+        .key_by([](const std::string& word) { return word; })
+        .process<int, void>("slow", [&](auto& at, const std::string&) {
+            has_begun.release();
+            may_go_on.acquire();
+            return tidegate::async(at.get_executor(), [] {});
+        });
+    const auto here = home.get_executor();
+    auto outcome =
+        flow.run({here, workers.get_executor(), here, tidegate::memory_file_system{}, "job"},
+                 {.subtasks = 1, .record_timeout = 8s});
+    for (int call = 0; call < 3; ++call) {
+        while (!has_begun.try_acquire()) home.poll();
+        clock.advance(3s);
+        home.poll();
+        may_go_on.release();
+    }
+    while (!outcome.is_ready()) home.poll();
+    CHECK(std::move(outcome).get().finished);
+}
+
 TEST_CASE("a signal closes a job that asked for that, and its windows stay open", "[status]") {
     const int signal = GENERATE(SIGINT, SIGTERM);
     const auto earlier = std::signal(signal, SIG_IGN);

@@ -108,7 +108,11 @@ public:
     }
 
     /// Sends what has gathered now, if the back end has room.
-    void flush() { entered().send_batches(true); }
+    void flush() {
+        // A closed executor destroys a waiting coroutine at once, which may own the batcher.
+        const auto held = entered().share();
+        held->send_batches(true);
+    }
 
     [[nodiscard]] batcher_status status() const { return entered().status(); }
 

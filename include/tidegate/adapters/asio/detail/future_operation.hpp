@@ -87,6 +87,20 @@ private:
         boost::asio::executor_work_guard<boost::asio::associated_executor_t<Handler>> work;
     };
 
+    /// A context that is destroyed drops the handlers that it has not run.
+    struct outcome_on_its_way {
+        explicit outcome_on_its_way(result<T>&& given) : outcome(std::move(given)) {}
+        outcome_on_its_way(outcome_on_its_way&& other) noexcept(
+            std::is_nothrow_move_constructible_v<result<T>>)
+            : outcome(std::move(other.outcome)), unread(std::exchange(other.unread, nullptr)) {}
+        ~outcome_on_its_way() {
+            if (unread) report_unread(unread);
+        }
+
+        result<T> outcome;
+        std::exception_ptr unread;
+    };
+
     static result<T> aborted() {
         return result<T>(std::make_exception_ptr(
             boost::system::system_error(boost::asio::error::operation_aborted)));
@@ -98,7 +112,10 @@ private:
     void arrive(result<T>&& outcome) {
         const bool was_stopped = !outcome && is_cancellation(outcome.failure());
         if (wins()) {
-            complete(was_stopped && stop_.stop_requested() ? aborted() : std::move(outcome));
+            const bool must_be_read = !outcome && !was_stopped &&
+                                      error_code_of(outcome.failure()) != errc::executor_closed;
+            complete(was_stopped && stop_.stop_requested() ? aborted() : std::move(outcome),
+                     must_be_read);
         } else if (!outcome && !was_stopped) {
             report_unread(outcome.failure());
         }
@@ -108,18 +125,20 @@ private:
         if (stop_.stop_possible()) {
             stop_.request_stop();
         } else if (wins()) {
-            complete(aborted());
+            complete(aborted(), false);
         }
     }
 
-    void complete(result<T>&& outcome) {
+    void complete(result<T>&& outcome, bool must_be_read) {
         auto work = std::move(waiting_->work);
-        auto deliver = [handler = std::move(waiting_->handler),
-                        outcome = std::move(outcome)]() mutable {
+        outcome_on_its_way sent(std::move(outcome));
+        if (must_be_read) sent.unread = sent.outcome.failure();
+        auto deliver = [handler = std::move(waiting_->handler), sent = std::move(sent)]() mutable {
+            sent.unread = nullptr;
 #if BOOST_VERSION >= 107700
             boost::asio::get_associated_cancellation_slot(handler).clear();
 #endif
-            asio_signature<T>::call(std::move(handler), std::move(outcome));
+            asio_signature<T>::call(std::move(handler), std::move(sent.outcome));
         };
         waiting_.reset();
         boost::asio::post(work.get_executor(), std::move(deliver));

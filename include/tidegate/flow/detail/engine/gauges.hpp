@@ -65,8 +65,9 @@ struct part_reading {
     std::uint64_t cache_hits = 0;
     std::uint64_t cache_misses = 0;
 
-    /// These three are set while it lasts.
+    /// These four are set while it lasts.
     std::optional<time_point> running_since{};  // on a thread, in code that may be the user's
+    std::optional<time_point> calling_since{};  // the same for one call, if calls have a timeout
     std::optional<time_point> fetching_since{};
     std::optional<held_key> oldest_call{};
 };

@@ -55,17 +55,25 @@ public:
 
     [[nodiscard]] part_reading reading() final {
         part_reading now = keyed_part::reading();
-        std::optional<held_key> blocked = key_on_thread(now);
+        const bool is_in_logic = is_in_logic_.load(std::memory_order_relaxed);
+        std::optional<held_key> blocked = key_on_thread(
+            now.calling_since || !is_in_logic ? now.calling_since : now.running_since);
         if (blocked && (!now.oldest_call || blocked->since < now.oldest_call->since)) {
             now.oldest_call = std::move(blocked);
         }
         return now;
     }
 
-    /// A call that holds the subtask's thread cannot notice its own timeout.
+    /// A call that holds the subtask's thread cannot notice its own timeout, nor that of the calls
+    /// which wait. Those get twice the time, so that the subtask normally notices first.
     void fail_if_blocked() {
-        const std::optional<held_key> blocked = key_on_thread(gauges.read());
-        if (!blocked || now() - blocked->since < timeout_) return;
+        const time_point before_reading = now();
+        const part_reading known = gauges.read();
+        std::optional<held_key> blocked = key_on_thread(known.calling_since);
+        if (!blocked || before_reading - blocked->since < timeout_) {
+            blocked = known.oldest_call;
+            if (!blocked || (before_reading - blocked->since) / 2 < timeout_) return;
+        }
         fail_for_timeout({plan_.name, value_text<>::of(plan_.key_shape, blocked->encoded), ""});
     }
 
@@ -100,6 +108,13 @@ protected:
         } catch (...) {
             fail_at(place);
         }
+    }
+
+    /// Says that a call of the logic begins on this thread, or that none runs here any more.
+    void time_call(bool begins) {
+        if (timeout_ == duration::max()) return;
+        const std::optional<time_point> since = begins ? std::optional(now()) : std::nullopt;
+        gauges.change([&](part_reading& reading) { reading.calling_since = since; });
     }
 
     void note_call(const key_slot& slot) noexcept {
@@ -154,11 +169,7 @@ protected:
     void after_call(const call_site& site) {
         if (!finishes_every_call) return;
         key_slot& slot = *site.slot;
-        if (timeout_ != duration::max()) {
-            gauges.change([next = now()](part_reading& reading) {
-                if (reading.running_since) reading.running_since = next;
-            });
-        }
+        if (!waits_on) time_call(true);  // the next one
         if (checks_codecs && slot.has_state) {
             byte_writer encoded;
             slot.encode_state(encoded);
@@ -222,6 +233,7 @@ private:
         last_barrier = last_barrier_passed();
         go_on_saving();
         is_in_logic_.store(true, std::memory_order_relaxed);
+        if (!waits_on) time_call(true);
         const std::size_t room = std::min(outputs.room(now()), max_turn);
         const bool is_full = room == 0 || !has_room_for_results();
         // A receiver may need all of one cause before it can take anything.
@@ -242,6 +254,7 @@ private:
             }
         }
         is_in_logic_.store(false, std::memory_order_relaxed);
+        time_call(false);
         is_full_ = is_full;
         has_worked_ = has_worked_ || steps != 0;
         keep_within_budget(steps + steps_between_turns_);
@@ -258,16 +271,16 @@ private:
         return is_full_ || control().is_output_full() ? activity::held_back : activity::idle;
     }
 
-    /// Any thread. The call may have begun later, since the clock is read once for many calls.
-    [[nodiscard]] std::optional<held_key> key_on_thread(const part_reading& known) const {
-        if (!known.running_since || !is_in_logic_.load(std::memory_order_relaxed)) return {};
+    /// Any thread. The key of the call that runs on the subtask's thread, if `since` is set.
+    [[nodiscard]] std::optional<held_key> key_on_thread(std::optional<time_point> since) const {
+        if (!since) return {};
         if (table.form != key_form::bytes) {
-            return held_key{encode_key_word(table.form, word_in_call), *known.running_since};
+            return held_key{encode_key_word(table.form, word_in_call), *since};
         }
         const std::lock_guard lock(key_lock);
         const auto* slot = static_cast<const byte_key_slot<>*>(slot_in_call.load());
         if (slot == nullptr) return {};
-        return held_key{std::string(slot->encoded_key.view()), *known.running_since};
+        return held_key{std::string(slot->encoded_key.view()), *since};
     }
 
     /// Nests the failure that is being handled.

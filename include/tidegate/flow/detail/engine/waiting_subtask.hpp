@@ -121,7 +121,9 @@ private:
              ++calls) {
             if (calls == max_calls_in_a_row || !may_go_on(visit)) return pause(visit);
             try {
+                time_call(true);
                 future<void> pending = start_next_call(visit);
+                time_call(false);
                 if (pending.valid() && !pending.is_ready()) {
                     calls_.add(visit, now());
                     if (calls_.oldest() == &visit) note_oldest_call();
@@ -129,6 +131,7 @@ private:
                 }
                 if (pending.valid()) std::move(pending).get();
             } catch (...) {
+                time_call(false);
                 on_call_failed(visit);
             }
             finish(visit.site);
