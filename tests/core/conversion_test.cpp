@@ -104,8 +104,16 @@ using nest = std::tuple<std::map<std::string, std::vector<Value>>, std::optional
 template <class Value>
 nest<Value> nested(const Value& a, const Value& b) {
     using namespace std::chrono;
-    return {{{"x", {a, b}}, {"y", {}}}, b,    a,  {b, a}, {a, {{b, {{a}}}, {b}}}, 2024y / 2 / 29,
-            sys_seconds(99s),           1.5F, {}, {"own"}};
+    return {{{"x", {a, b}}, {"y", {}}},
+            b,
+            a,
+            {b, a},
+            {a, {{b, {{a, {}}}}, {b, {}}}},
+            2024y / 2 / 29,
+            sys_seconds(99s),
+            1.5F,
+            {},
+            {"own"}};
 }
 
 struct cents {
