@@ -25,6 +25,10 @@ function(add_snippet page number line code)
     if(code MATCHES "<tidegate/adapters/kafka[.]hpp>")  # it would wait for a broker
         return()
     endif()
+    # ThreadSanitizer cannot see how Debian's RocksDB synchronises its threads.
+    if(code MATCHES "<tidegate/adapters/rocksdb[.]hpp>" AND TIDEGATE_SANITIZE STREQUAL thread)
+        return()
+    endif()
     # In an empty folder, for the programs that write files.
     tidegate_add_check("docs/${page}:${line}"
         sh -c [[rm -rf "$0.d" && mkdir "$0.d" && cd "$0.d" && exec "$0"]] "$<TARGET_FILE:${target}>")
