@@ -240,7 +240,8 @@ TEST_CASE("calls that start in one turn do not add up to a timeout", "[status]")
         may_go_on.release();
     }
     while (!outcome.is_ready()) home.poll();
-    CHECK(std::move(outcome).get().finished);
+    const tidegate::job_summary done = std::move(outcome).get();
+    CHECK(done.finished);
 }
 
 TEST_CASE("a signal closes a job that asked for that, and its windows stay open", "[status]") {

@@ -88,7 +88,7 @@ struct in_two_ranges : on_mock {
         mock.put("/bkt/key", bytes);
     }
 
-    static constexpr std::size_t range = std::size_t{2} << 20U;
+    static constexpr std::size_t range = std::size_t{4} << 20U;
     std::string bytes = contents(range + 1000);
 };
 

@@ -12,7 +12,7 @@ namespace accounts {
 namespace {
 
 tidegate::job_options upgrading(const std::function<void()>& on_call = [] {}) {
-    return {.upgrades = {tidegate::upgrade<old_payment>([on_call](old_payment old) {
+    return {.upgrades = {tidegate::upgrade<old_payment>([on_call](const old_payment& old) {
                 on_call();
                 return payment::of(old.amount());
             })}};
