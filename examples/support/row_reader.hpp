@@ -28,8 +28,9 @@ struct bookmark {
 
 enum class bookmarks { off, on };
 
-/// Takes files as people save them, and refuses what it could misread; docs/windowed-sum.md has
-/// the forms and the limits. Its memory does not grow with the input.
+/// Takes files as people save them, and refuses what it could misread;
+/// docs/5-examples/windowed-sum.md has the forms and the limits. Its memory does not grow with the
+/// input.
 ///
 /// Thread safety: any thread, one call at a time.
 class row_reader {

@@ -1,6 +1,6 @@
 // When a stored type changes in a way that no rule covers, the program says how an old value
 // becomes a new one. Keep the old struct under another name, and list the upgrade in the job's
-// options. docs/upgrades.md has the rules.
+// options. docs/3-guides/change-your-types.md has the rules.
 //
 //     struct price_v1 { std::int32_t cents = 0; TIDEGATE_FIELDS(cents); };
 //     struct price { double euros = 0; TIDEGATE_FIELDS(euros); };

@@ -1,4 +1,5 @@
-// The rules by which a stored shape becomes a present one. docs/upgrades.md gives them to users.
+// The rules by which a stored shape becomes a present one. docs/3-guides/change-your-types.md gives
+// them to users.
 #pragma once
 
 #include <cstddef>

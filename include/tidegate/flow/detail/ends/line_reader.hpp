@@ -46,7 +46,7 @@ public:
         return true;
     }
 
-    /// docs/sources-and-sinks.md gives the layout.
+    /// docs/formats.md gives the layout.
     [[nodiscard]] std::string position() const {
         byte_writer out;
         out.put_number(version);

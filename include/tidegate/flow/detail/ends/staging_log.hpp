@@ -1,5 +1,5 @@
 // The hidden directory of `rolling_files`: numbered entries, each with the whole state of the
-// output and the bytes of at most one commit. docs/sources-and-sinks.md gives the layout.
+// output and the bytes of at most one commit. docs/formats.md gives the layout.
 //
 // The newest entry is the truth. A writer adds the next number only where no file has it, so of two
 // writers that saw one state, one changes it. A slow writer may create a number that has been
