@@ -5,6 +5,9 @@ set(standard_headers <algorithm> <atomic> <chrono> <condition_variable> <corouti
     <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <random> <sstream>
     <ranges> <set> <span> <stop_token> <thread> <unordered_map> <variant>)
 set(common_headers ${standard_headers} <tidegate/files.hpp> <tidegate/future.hpp>)
+file(GLOB parts RELATIVE "${PROJECT_SOURCE_DIR}/include" CONFIGURE_DEPENDS
+    "${PROJECT_SOURCE_DIR}/include/tidegate/*.hpp")
+list(TRANSFORM parts REPLACE ".+" "<\\0>")
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 
 # tidegate_precompile(NAME HEADER...): the target NAME, whose precompiled header others can reuse.
@@ -16,7 +19,6 @@ endfunction()
 
 # Clang can also generate the code of a precompiled header once, and not again in each program.
 if(TIDEGATE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT TIDEGATE_CHECK_INCLUDES)
-    file(GLOB parts CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/tidegate/*.hpp")
     tidegate_precompile(whole_library ${standard_headers} ${parts})
     target_compile_options(whole_library PRIVATE
         -fpch-codegen "SHELL:-Xclang -building-pch-with-obj")
@@ -36,8 +38,10 @@ endfunction()
 # The checks that only run a compiler would spend most of their time on the same headers. With the
 # flags in precompiled_GCC or precompiled_CLANG, those come precompiled.
 set(check_headers ${standard_headers})
+set(check_flags "")
 if(NOT TIDEGATE_CHECK_INCLUDES)
-    set(check_headers ${common_headers} <tidegate/order.hpp>)
+    list(APPEND check_headers ${parts})
+    set(check_flags -DTIDEGATE_SEPARATE_COMPILATION)
 endif()
 file(GLOB_RECURSE library_headers "${PROJECT_SOURCE_DIR}/include/*.hpp")
 if(NOT TIDEGATE_SANITIZE AND NOT ("headers" IN_LIST TIDEGATE_SKIP_TESTS AND
@@ -48,9 +52,9 @@ if(NOT TIDEGATE_SANITIZE AND NOT ("headers" IN_LIST TIDEGATE_SKIP_TESTS AND
         set(header "${CMAKE_CURRENT_BINARY_DIR}/precompiled_${compiler}.hpp")
         file(CONFIGURE OUTPUT "${header}" CONTENT "#include ${includes}\n")
         add_custom_command(OUTPUT "${header}.gch" DEPENDS "${header}" ${library_headers} VERBATIM
-            COMMAND "${TIDEGATE_${compiler}}" -std=c++20 ${precompile_${compiler}}
+            COMMAND "${TIDEGATE_${compiler}}" -std=c++20 ${check_flags} ${precompile_${compiler}}
                 "-I${PROJECT_SOURCE_DIR}/include" -x c++-header "${header}" -o "${header}.gch")
         add_custom_target(precompiled_${compiler} ALL DEPENDS "${header}.gch")
-        set(precompiled_${compiler} "-include${header}")
+        set(precompiled_${compiler} ${check_flags} "-include${header}")
     endforeach()
 endif()

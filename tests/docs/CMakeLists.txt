@@ -1,5 +1,9 @@
-# Every cpp block of the README and the docs is a whole program, which must compile and exit 0.
-# Those for Kafka are only compiled.
+# Every cpp block of the README and the docs is a whole program, which must compile and exit 0. If
+# the next block is marked `output`, the program must print that. Those for Kafka are only compiled.
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+tidegate_add_check(docs/links "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/links_test.py"
+    "${PROJECT_SOURCE_DIR}")
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
@@ -7,8 +11,9 @@ pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 tidegate_precompile(snippet_headers ${check_headers})
 target_compile_options(snippet_headers PRIVATE -O0 -UNDEBUG)
 
-# Makes a test of `code`, which starts on `line` of `page`. Diagnostics point into the page.
-function(add_snippet page number line code)
+# Makes a test of `code`, which starts on `line` of `page` and is followed by the text `after`.
+# Diagnostics point into the page.
+function(add_snippet page number line code after)
     string(MAKE_C_IDENTIFIER "snippet_${page}_${number}" target)
     set(source "${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp")
     file(CONFIGURE OUTPUT "${source}" @ONLY CONTENT "#line @line@ \"@page@\"\n@code@\n")
@@ -29,9 +34,13 @@ function(add_snippet page number line code)
     if(code MATCHES "<tidegate/adapters/rocksdb[.]hpp>" AND TIDEGATE_SANITIZE STREQUAL thread)
         return()
     endif()
-    # In an empty folder, for the programs that write files.
+    set(expected "")
+    if(after MATCHES "^```([^`]|`[^`])*```output\n([^`]*)```")
+        set(expected "${CMAKE_CURRENT_BINARY_DIR}/${target}.output")
+        file(WRITE "${expected}" "${CMAKE_MATCH_2}")
+    endif()
     tidegate_add_check("docs/${page}:${line}"
-        sh -c [[rm -rf "$0.d" && mkdir "$0.d" && cd "$0.d" && exec "$0"]] "$<TARGET_FILE:${target}>")
+        "${CMAKE_CURRENT_SOURCE_DIR}/run_program" "$<TARGET_FILE:${target}>" ${expected})
 endfunction()
 
 # Walks the text as one string: a CMake list would split C++ at its semicolons.
@@ -43,6 +52,7 @@ function(add_snippets page)
         set(rest "${CMAKE_MATCH_2}")
         string(FIND "${rest}" "```" end)
         string(SUBSTRING "${rest}" 0 ${end} code)
+        string(SUBSTRING "${rest}" ${end} 4000 after)
 
         string(REGEX REPLACE "[^\n]+" "" all_lines "${text}")
         string(REGEX REPLACE "[^\n]+" "" later_lines "${rest}")
@@ -50,7 +60,7 @@ function(add_snippets page)
         string(LENGTH "${later_lines}" later_lines)
         math(EXPR line "${all_lines} - ${later_lines} + 1")
         math(EXPR number "${number} + 1")
-        add_snippet("${page}" ${number} ${line} "${code}")
+        add_snippet("${page}" ${number} ${line} "${code}" "${after}")
     endwhile()
 endfunction()
 
