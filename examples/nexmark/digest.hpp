@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -41,8 +42,9 @@ struct digest {
 /// A sink of its own: one small file, which each commit replaces whole. The file has the number of
 /// rows, so the job can tell after a crash which rows the sink has.
 struct digest_file {
-    void commit(tidegate::checkpoint_id /*id*/, std::span<const row_hash> rows) const {
+    void commit(std::uint64_t first_row, std::span<const row_hash> rows) const {
         digest sum = read();
+        if (sum.rows != first_row) throw std::runtime_error("another job has written " + path);
         sum.rows += rows.size();
         for (const row_hash each : rows) sum.checksum += each;
         tidegate::write_file(tidegate::local_file_system{}, path, tidegate::encode(sum),

@@ -101,14 +101,14 @@ struct rationed_split {
 /// Takes rows of either type.
 template <class Row>
 struct item_sink {
-    void commit(tidegate::checkpoint_id id, std::span<const Row> added) const {
+    void commit(std::uint64_t first_row, std::span<const Row> added) const {
         std::vector<item> converted(added.size());
         for (std::size_t index = 0; index < added.size(); ++index) {
             if constexpr (std::same_as<Row, item>)
                 insist(added[index].mark == 7, "it has its mark");
             converted[index] = as<item>(added[index]);
         }
-        to.commit(id, converted);
+        to.commit(first_row, converted);
     }
     [[nodiscard]] std::uint64_t committed_rows() const { return to.committed_rows(); }
 

@@ -50,15 +50,15 @@ std::string newest_manifest(const tidegate::memory_file_system& files) {
 
 /// Notes each commit, and fails the first few after it has stored their rows.
 struct noting_sink {
-    void commit(tidegate::checkpoint_id id, std::span<const int> rows) {
-        ids->push_back(id);
-        held.commit(id, rows);
+    void commit(std::uint64_t first_row, std::span<const int> rows) {
+        starts->push_back(first_row);
+        held.commit(first_row, rows);
         if (failures-- > 0) throw std::runtime_error("the connection broke");
     }
     [[nodiscard]] std::uint64_t committed_rows() const { return held.committed_rows(); }
 
     tidegate::memory_sink<int> held;
-    std::vector<tidegate::checkpoint_id>* ids;
+    std::vector<std::uint64_t>* starts;
     int failures = 0;
 };
 
@@ -179,8 +179,8 @@ TEST_CASE("a flow that is closed or cancelled before it runs reads nothing", "[f
 }
 
 TEST_CASE("a sink whose commit fails gets no row twice, and the failure is reported", "[flow]") {
-    std::vector<tidegate::checkpoint_id> ids;
-    const noting_sink sink{{}, &ids, 1};
+    std::vector<std::uint64_t> starts;
+    const noting_sink sink{{}, &starts, 1};
     tidegate::dataflow flow;
     test::read_all<int>(flow, {1, 2}).write("rows", sink);
     std::vector<std::string> reported;
@@ -188,8 +188,7 @@ TEST_CASE("a sink whose commit fails gets no row twice, and the failure is repor
         flow, {.on_checkpoint_failure = [&](const tidegate::checkpoint_failure& failed) {
             reported.push_back(tidegate::describe(failed.cause));
         }});
-    CHECK(
-        (sink.held.rows() == std::vector{1, 2} && ids == std::vector<tidegate::checkpoint_id>{1}));
+    CHECK((sink.held.rows() == std::vector{1, 2} && starts == std::vector<std::uint64_t>{0}));
     CHECK(reported == std::vector<std::string>{"the connection broke"});
 }
 
@@ -219,6 +218,9 @@ TEST_CASE("a sink with more or fewer rows than the job has given it is refused",
     CHECK_FALSE(run(site, sink));
     CHECK(sink.rows() == std::vector{1, 2, 3, 4});
 
-    sink.commit(0, std::vector{9});
+    sink.commit(3, std::vector{4});  // late, from a job that has been fenced
+    CHECK(sink.rows() == std::vector{1, 2, 3, 4});
+
+    sink.commit(4, std::vector{9});
     CHECK(run(site, sink) == tidegate::errc::incompatible);
 }

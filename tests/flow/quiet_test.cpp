@@ -125,9 +125,9 @@ TEST_CASE("endless splits with no event time interleave as they arrive", "[flow]
 
 TEST_CASE("a split that the job is too busy to read is not idle", "[flow]") {
     struct closed_sink : tidegate::memory_sink<int> {
-        void commit(tidegate::checkpoint_id id, std::span<const int> added) const {
+        void commit(std::uint64_t first_row, std::span<const int> added) const {
             if (*is_closed) throw std::runtime_error("the sink is away");
-            memory_sink::commit(id, added);
+            memory_sink::commit(first_row, added);
         }
         const bool* is_closed;
     };

@@ -47,9 +47,9 @@ private:
 /// A commit may fail before it has stored its rows, or after.
 template <class Row>
 struct failing_sink {
-    void commit(tidegate::checkpoint_id id, std::span<const Row> added) const {
+    void commit(std::uint64_t first_row, std::span<const Row> added) const {
         scheduler->storage_step("a sink");
-        rows.commit(id, added);
+        rows.commit(first_row, added);
         scheduler->storage_step("a sink");
     }
     [[nodiscard]] std::uint64_t committed_rows() const { return rows.committed_rows(); }

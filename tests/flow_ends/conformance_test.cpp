@@ -47,7 +47,6 @@ enum class flaw {
     // Of sinks and outputs.
     drops_the_end,
     keeps_in_memory,
-    skips_known_ids,
     counts_one_run,
     appends_blindly,
     moves_on_prepare,
@@ -132,8 +131,9 @@ sentences check_numbers(flaw fault, bool is_endless = false,
 }
 
 struct counting_table {
-    void commit(tidegate::checkpoint_id id, std::span<const int> rows) {
-        if (fault == flaw::skips_known_ids && std::exchange(last_id, id) >= id) return;
+    void commit(std::uint64_t first_row, std::span<const int> rows) {
+        if (fault != flaw::appends_blindly && first_row < committed_rows())
+            throw std::runtime_error("another job has committed");
         if (fault == flaw::drops_the_end && rows.size() > 1) rows = rows.first(rows.size() - 1);
         std::vector<int>& to = fault == flaw::keeps_in_memory ? unflushed : *stored;
         to.insert(to.end(), rows.begin(), rows.end());
@@ -151,13 +151,12 @@ struct counting_table {
     std::vector<int>* stored;
     std::vector<int> unflushed{};
     std::uint64_t given = 0;
-    tidegate::checkpoint_id last_id = 0;
 };
 
 struct keyed_table {
     static constexpr bool idempotent = true;
 
-    void commit(tidegate::checkpoint_id /*id*/, std::span<const int> rows) const {
+    void commit(std::uint64_t /*first_row*/, std::span<const int> rows) const {
         for (const int each : rows) {
             if (fault != flaw::appends_blindly) std::erase(*stored, each);
             stored->push_back(each);
@@ -309,7 +308,7 @@ TEST_CASE("each check of a sink can fail", "[conformance]") {
     CHECK(check_table<keyed_table>(flaw::none) == sentences{});
     CHECK_THAT(check_table<counting_table>(flaw::drops_the_end), mentions("a commit adds"));
     CHECK_THAT(check_table<counting_table>(flaw::keeps_in_memory), mentions("committed rows"));
-    CHECK_THAT(check_table<counting_table>(flaw::skips_known_ids), mentions("new rows"));
+    CHECK_THAT(check_table<counting_table>(flaw::appends_blindly), mentions("rows below"));
     CHECK_THAT(check_table<counting_table>(flaw::counts_one_run), mentions("committed_rows"));
     CHECK_THAT(check_table<keyed_table>(flaw::appends_blindly), mentions("an idempotent sink"));
 }

@@ -24,7 +24,7 @@ enum class crash { never, before_sending, after_sending };
 struct tripwire {
     static constexpr bool idempotent = true;
 
-    void commit(tidegate::checkpoint_id /*id*/, std::span<const kafka_message> /*rows*/) const {
+    void commit(std::uint64_t /*first_row*/, std::span<const kafka_message> /*rows*/) const {
         if (is_set) throw tidegate::error(errc::protocol_error, "crashed");
     }
 

@@ -3,7 +3,7 @@
 #include <tidegate/flow.hpp>
 
 struct printer {
-    void commit(tidegate::checkpoint_id id, std::span<const int> rows);
+    void commit(std::uint64_t first_row, std::span<const int> rows);
 };
 
 void misuse(const tidegate::stream<int>& numbers) { numbers.write("out", printer{}); }

@@ -139,7 +139,7 @@ TEST_CASE("a job goes back to a checkpoint that another directory has kept", "[s
     CHECK(contents_of(place, "second").empty());
 
     place.rows = {};
-    place.rows.commit(1, expected_rows(1, false));
+    place.rows.commit(0, expected_rows(1, false));
     place.run_to_end(back);
     CHECK(place.rows.rows() == expected_rows(2));
     CHECK(contents_of(place, "first") == before);

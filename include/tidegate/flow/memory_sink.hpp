@@ -13,8 +13,6 @@
 #include <span>
 #include <vector>
 
-#include <tidegate/core/checkpoint_id.hpp>
-
 namespace tidegate {
 
 /// A `row_sink` whose copies share their rows. It can follow a job through restarts inside one
@@ -24,9 +22,11 @@ namespace tidegate {
 template <std::copy_constructible Row>
 class memory_sink {
 public:
-    void commit(checkpoint_id /*id*/, std::span<const Row> added) const {
+    void commit(std::uint64_t first_row, std::span<const Row> added) const {
         const std::lock_guard lock(shared_->mutex);
-        for (const Row& each : added) shared_->rows.push_back(each);
+        for (const Row& each : added) {
+            if (first_row++ >= shared_->rows.size()) shared_->rows.push_back(each);
+        }
     }
 
     [[nodiscard]] std::uint64_t committed_rows() const {

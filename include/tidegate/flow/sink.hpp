@@ -2,8 +2,8 @@
 // with that checkpoint, and come to the sink only once the checkpoint is final.
 //
 //     struct totals_table {
-//         void commit(tidegate::checkpoint_id id, std::span<const total> rows) {
-//             db->insert_and_add_to_count(rows);  // in one transaction
+//         void commit(std::uint64_t first_row, std::span<const total> rows) {
+//             db->insert_if_count_is(first_row, rows);  // in one transaction, or it throws
 //         }
 //         std::uint64_t committed_rows() const { return db->count(); }
 //         database* db;
@@ -16,7 +16,6 @@
 #include <span>
 #include <string>
 
-#include <tidegate/core/checkpoint_id.hpp>
 #include <tidegate/core/clock.hpp>
 
 namespace tidegate {
@@ -24,6 +23,9 @@ namespace tidegate {
 /// A sink that stores its rows together with their number, so that a crash leaves both or neither.
 /// After a crash or a failed commit, the job asks for that number and leaves out the rows that the
 /// sink has. A new job refuses a sink that has any.
+///
+/// A job that has been fenced may still commit once, between its successor's question and commit.
+/// So where `first_row` is below the number, `commit` throws or leaves out the rows that it has.
 template <class S>
 concept counts_its_rows = requires(S& sink) {
     { sink.committed_rows() } -> std::convertible_to<std::uint64_t>;
@@ -34,13 +36,15 @@ concept counts_its_rows = requires(S& sink) {
 template <class S>
 concept ignores_repeats = S::idempotent;
 
-/// `commit(id, rows)` returns once the rows are durable. It may block, its calls come one at a
-/// time, and it is never given no rows. If it throws, it is called again after a pause.
+/// `commit(first_row, rows)` returns once the rows are durable. A sink's rows are numbered from 0
+/// over all runs of its job. `commit` may block, its calls come one at a time, and it is never
+/// given no rows. If it throws, it is called again after a pause.
 template <class S, class Row>
 concept row_sink =
-    std::move_constructible<S> &&
-    (counts_its_rows<S> || ignores_repeats<S>)&&requires(
-        S& sink, checkpoint_id id, std::span<const Row> rows) { sink.commit(id, rows); };
+    std::move_constructible<S> && (counts_its_rows<S> || ignores_repeats<S>)&&requires(
+                                      S& sink, std::uint64_t first_row, std::span<const Row> rows) {
+        sink.commit(first_row, rows);
+    };
 
 /// A sink or an output whose commits are durable at once, and visible only after `flush()`. The job
 /// calls that when `flush_after()` has passed since a commit, and when it ends.

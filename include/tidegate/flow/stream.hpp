@@ -223,7 +223,7 @@ public:
                       "std::string, each with its newline.");
         static_assert(
             committed_output<Sink> || row_sink<Sink, T>,
-            "tidegate::stream::write: a sink needs commit(tidegate::checkpoint_id, "
+            "tidegate::stream::write: a sink needs commit(std::uint64_t first_row, "
             "std::span<const Row>), and either committed_rows() or `static constexpr bool "
             "idempotent = true`, so that a restart repeats nothing.");
         static_assert(

@@ -92,7 +92,7 @@ public:
     virtual void check(const pending_output& first, const recovery_point& from,
                        bool is_repeatable) = 0;
     virtual pending_output prepare(std::string bytes, std::uint64_t first_row) = 0;
-    virtual void commit(checkpoint_id id, const pending_output& pending) = 0;
+    virtual void commit(const pending_output& pending) = 0;
     virtual void flush() = 0;
     /// Comes before each `prepare`.
     virtual void note_progress(const stream_progress& /*progress*/) {}

@@ -48,9 +48,7 @@ public:
         return {ledger_.note.text(), first_row, std::move(bytes), ledger_.most_seen};
     }
 
-    void commit(checkpoint_id /*id*/, const pending_output& pending) override {
-        ledger_.pending = pending;
-    }
+    void commit(const pending_output& pending) override { ledger_.pending = pending; }
 
     void flush() override {}
 

@@ -24,8 +24,8 @@ private:
     using sink = typename sink_trial<Open, Read>::sink;
 
     struct trial : sink_trial<Open, Read> {
-        void commit(sink& to, checkpoint_id id, std::size_t first, std::size_t end) const {
-            call_to_end([&] { return to.commit(id, rows.subspan(first, end - first)); });
+        void commit(sink& to, std::size_t first, std::size_t end) const {
+            call_to_end([&] { return to.commit(first, rows.subspan(first, end - first)); });
         }
 
         void expect_rows(sink& through, std::size_t count) {
@@ -42,10 +42,10 @@ private:
     static void commits_add_rows(trial& place) {
         sink to = place.open();
         place.expect_rows(to, 0);
-        place.commit(to, 1, 0, 1);
+        place.commit(to, 0, 1);
         place.expect_rows(to, 1);
-        place.commit(to, 2, 1, 2);
-        place.commit(to, 5, 2, place.rows.size());
+        place.commit(to, 1, 2);
+        place.commit(to, 2, place.rows.size());
         place.expect_rows(to, place.rows.size());
         place.expect_rows(to, place.rows.size());
     }
@@ -53,19 +53,24 @@ private:
     static void rows_outlive_the_sink(trial& place) {
         for (std::size_t run = 0; run < 2; ++run) {
             sink to = place.open();
-            place.commit(to, run + 1, 2 * run, 2 * run + 2);
+            place.commit(to, 2 * run, 2 * run + 2);
         }
         sink restarted = place.open();
         place.expect_rows(restarted, 4);
     }
 
-    /// An id comes again with the rest of a commit that failed, and after a fall-back.
-    static void ids_may_repeat(trial& place) {
-        sink to = place.open();
-        place.commit(to, 7, 0, 1);
-        place.commit(to, 7, 1, 2);
-        place.commit(to, 6, 2, 3);
-        place.expect_rows(to, 3);
+    /// As when a fenced job commits between its successor's question and commit.
+    static void late_commits_add_nothing(trial& place) {
+        if constexpr (counts_its_rows<sink>) {
+            sink to = place.open();
+            place.commit(to, 0, 2);
+            try {
+                place.commit(to, 0, 2);
+            } catch (...) {  // to refuse is as good as to leave the rows out
+            }
+            place.commit(to, 2, 3);
+            place.expect_rows(to, 3);
+        }
     }
 
     static void rows_are_counted(trial& place) {
@@ -78,7 +83,7 @@ private:
             for (std::size_t run = 0; run < 2; ++run) {
                 sink to = place.open();
                 expect_count(to, 2 * run, "when it is opened");
-                place.commit(to, run + 1, 2 * run, 2 * run + 2);
+                place.commit(to, 2 * run, 2 * run + 2);
                 expect_count(to, 2 * run + 2, "after a commit");
             }
         }
@@ -88,12 +93,12 @@ private:
         if constexpr (!counts_its_rows<sink>) {
             {
                 sink to = place.open();
-                place.commit(to, 1, 0, 2);
-                place.commit(to, 1, 0, 2);
+                place.commit(to, 0, 2);
+                place.commit(to, 0, 2);
             }
             sink restarted = place.open();
-            place.commit(restarted, 1, 0, 2);
-            place.commit(restarted, 2, 1, 4);
+            place.commit(restarted, 0, 2);
+            place.commit(restarted, 1, 4);
             place.expect_rows(restarted, 4);
         }
     }
@@ -101,7 +106,7 @@ private:
     static constexpr auto promises = std::to_array<promise_check<trial>>({
         {"a commit adds its rows", commits_add_rows},
         {"committed rows survive a restart, even with no flush", rows_outlive_the_sink},
-        {"new rows are taken whatever their id", ids_may_repeat},
+        {"rows below the count are not stored again", late_commits_add_nothing},
         {"committed_rows counts the rows of every run", rows_are_counted},
         {"an idempotent sink ignores rows that it has", repeats_are_harmless},
     });

@@ -64,9 +64,8 @@ private:
         has_rows_in_doubt = has_rows_in_doubt || (writer.joint && !output.bytes.empty());
         return retries_.call(
             title_of(part_role::sink, plan().sinks[sink].name) + " has been committing",
-            [job = job_, sink, id = retries_.last_id,
-             shared = std::make_shared<const pending_output>(std::move(output))] {
-                job->control.plan.sinks[sink].writer->commit(id, *shared);
+            [job = job_, sink, shared = std::make_shared<const pending_output>(std::move(output))] {
+                job->control.plan.sinks[sink].writer->commit(*shared);
             });
     }
 

@@ -99,7 +99,7 @@ public:
         return std::as_const(this->sink).prepare(std::move(bytes));
     }
 
-    void commit(checkpoint_id /*id*/, const pending_output& pending) override {
+    void commit(const pending_output& pending) override {
         call_to_end([&] { return std::as_const(this->sink).commit(pending); });
     }
 };
@@ -165,7 +165,7 @@ public:
         return {{}, first_row, std::move(bytes), counts_.most_seen};
     }
 
-    void commit(checkpoint_id id, const pending_output& pending) override {
+    void commit(const pending_output& pending) override {
         const column rows = rows_of(pending);
         std::uint64_t skipped = 0;
         if constexpr (counts_its_rows<Sink>) {
@@ -174,7 +174,7 @@ public:
         }
         if (skipped >= rows.size()) return;
         const std::span<const Row> rest(rows.values<Row>() + skipped, rows.size() - skipped);
-        call_to_end([&] { return this->sink.commit(id, rest); });
+        call_to_end([&] { return this->sink.commit(pending.offset + skipped, rest); });
     }
 
 private:
