@@ -123,12 +123,6 @@ std::vector<tidegate::job_setting> settings_of(const exactly_once::arguments& gi
     return settings;
 }
 
-void report_start(const tidegate::recovery_point& from, const csv_input& input) {
-    for (const auto& damaged : from.damaged) std::cerr << "passed over: " << damaged.cause << '\n';
-    if (from.checkpoint) std::cerr << "resuming from checkpoint " << from.checkpoint->id << '\n';
-    input.assigner.repeat_notes();
-}
-
 void report_failure(const tidegate::checkpoint_failure& failed) {
     std::cerr << "checkpoint " << failed.id
               << " failed, and will be tried again: " << tidegate::describe(failed.cause) << '\n';
@@ -144,7 +138,11 @@ tidegate::job_options options_of(const exactly_once::arguments& given, const csv
             given.unaligned ? tidegate::barrier_kind::unaligned : tidegate::barrier_kind::aligned,
         .channel_capacity = given.max_in_flight,
         .max_pending_output = std::size_t{4} << 20U,  // a checkpoint holds several copies of it
-        .on_start = [&](const tidegate::recovery_point& from) { report_start(from, input); },
+        .on_start =
+            [&](const tidegate::recovery_point& from) {
+                support::report_start(from);
+                input.assigner.repeat_notes();
+            },
         .on_checkpoint_failure = report_failure};
     // The cache would hide the latency that --state-latency is there to show.
     if (given.state_latency.count() != 0) options.memory_budget = 0;

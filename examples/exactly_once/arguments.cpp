@@ -2,10 +2,8 @@
 
 #include <chrono>
 #include <filesystem>
-#include <iostream>
 #include <stdexcept>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -80,13 +78,7 @@ arguments::arguments(int argc, const char* const* argv) {
                      follow);
     support::add_metrics_flag(flags, metrics_file);
     flags.parse(argc, argv);
-
-    if (output == "-")
-        throw std::invalid_argument("--output must be a file, which a restart can read");
-    std::error_code missing;
-    if (std::filesystem::equivalent(input == "-" ? "/dev/stdin" : input, output, missing)) {
-        throw std::invalid_argument("--output is the input, which it would replace");
-    }
+    support::check_output("--output", output, input);
 }
 
 std::vector<tidegate::job_setting> arguments::settings() const {
@@ -99,8 +91,7 @@ std::vector<tidegate::job_setting> arguments::settings() const {
 }
 
 tidegate::output_file arguments::open_output() const {
-    const auto tell = [](const tidegate::kept_output& kept) { std::cerr << kept.message << '\n'; };
-    return tidegate::output_file(output, {.overwrite = overwrite, .on_kept = tell});
+    return tidegate::output_file(output, {.overwrite = overwrite});
 }
 
 tidegate::any_state_backend arguments::backend(const tidegate::any_executor& io,

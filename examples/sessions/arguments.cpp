@@ -1,9 +1,6 @@
 #include "sessions/arguments.hpp"
 
-#include <filesystem>
-#include <iostream>
 #include <stdexcept>
-#include <system_error>
 
 #include "support/duration.hpp"
 #include "support/job_display.hpp"
@@ -14,22 +11,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr bool required = true;
-
-bool is_same_file(const std::string& one, const std::string& other) {
-    std::error_code missing;
-    return std::filesystem::equivalent(one, other, missing) ||
-           std::filesystem::absolute(one).lexically_normal() ==
-               std::filesystem::absolute(other).lexically_normal();
-}
-
-void check_output(const std::string& flag, const std::string& path, const std::string& input) {
-    if (path.empty() || path == "-") {
-        throw std::invalid_argument(flag + " must be a file, which a restart can read");
-    }
-    if (!input.empty() && is_same_file(input == "-" ? "/dev/stdin" : input, path)) {
-        throw std::invalid_argument(flag + " is the input, which it would replace");
-    }
-}
 
 }  // namespace
 
@@ -62,10 +43,10 @@ arguments::arguments(int argc, const char* const* argv) {
     flags.parse(argc, argv);
     columns.value_is_label = true;
 
-    check_output("--output", output, input);
+    support::check_output("--output", output, input);
     if (!late) return;
-    check_output("--late", *late, input);
-    if (is_same_file(*late, output))
+    support::check_output("--late", *late, input);
+    if (support::is_same_file(*late, output))
         throw std::invalid_argument("--late and --output are one file");
 }
 
@@ -84,8 +65,7 @@ std::vector<tidegate::job_setting> arguments::settings() const {
 }
 
 tidegate::output_file arguments::open(const std::string& path) const {
-    const auto tell = [](const tidegate::kept_output& kept) { std::cerr << kept.message << '\n'; };
-    return tidegate::output_file(path, {.overwrite = overwrite, .on_kept = tell});
+    return tidegate::output_file(path, {.overwrite = overwrite});
 }
 
 }  // namespace sessions

@@ -4,6 +4,7 @@
 #include <iostream>
 #include <utility>
 
+#include "support/job_display.hpp"
 #include "support/source_position.hpp"
 #include "support/window_writer.hpp"
 
@@ -18,8 +19,7 @@ csv_input::csv_input(const support::window_options& options)
 }
 
 void csv_input::report_start(const tidegate::recovery_point& from) const {
-    for (const auto& damaged : from.damaged) std::cerr << "passed over: " << damaged.cause << '\n';
-    if (from.checkpoint) std::cerr << "resuming from checkpoint " << from.checkpoint->id << '\n';
+    support::report_start(from);
     tally_.repeat_notes();
 }
 

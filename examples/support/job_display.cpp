@@ -93,9 +93,13 @@ tidegate::job_options with_display(tidegate::job_options options, const std::str
             show_progress(job);
         };
     options.status_every = std::chrono::milliseconds(500);
-    options.on_overdue = [](const std::string& text) { std::cerr << text << '\n'; };
     options.close_on_signal = true;
     return options;
+}
+
+void report_start(const tidegate::recovery_point& from) {
+    for (const auto& damaged : from.damaged) std::cerr << "passed over: " << damaged.cause << '\n';
+    if (from.checkpoint) std::cerr << "resuming from checkpoint " << from.checkpoint->id << '\n';
 }
 
 bool report_if_stopped(const tidegate::job_summary& done) {

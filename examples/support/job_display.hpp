@@ -17,6 +17,9 @@ void add_metrics_flag(command_line& flags, std::string& path);
                                                  const std::string& name,
                                                  const std::string& metrics_file);
 
+/// Names the checkpoint that a job resumes from, and those that were too damaged to use.
+void report_start(const tidegate::recovery_point& from);
+
 /// If the job has stopped without finishing, says how to go on and returns true.
 [[nodiscard]] bool report_if_stopped(const tidegate::job_summary& done);
 

@@ -1,7 +1,9 @@
 // The names, help and bounds of the flags of a windowed aggregation.
 #include "support/options.hpp"
 
+#include <filesystem>
 #include <stdexcept>
+#include <system_error>
 
 namespace support {
 namespace {
@@ -55,8 +57,6 @@ void add_window_flags(command_line& flags, window_options& options) {
     flags.add(
         {"--decimal-mark", "auto|point|comma", "The other mark then separates thousands (auto)"},
         [&options](const std::string& name) { options.formats.decimals = mark_named(name); });
-    flags.add({"--epochs", "serial|parallel", "Whether rows wait for earlier watermarks (serial)"},
-              [&options](const std::string& mode) { options.parallel_epochs = is_parallel(mode); });
     flags.add_count({"--max-in-flight", "N", "Most rows in progress at once (6000)"},
                     options.max_in_flight);
     flags.add_duration({"--state-latency", "DURATION", "Delay of each batch in the store (0)"},
@@ -67,8 +67,26 @@ window_options parse_window_options(int argc, const char* const* argv) {
     window_options options;
     command_line flags{"Counts and sums a column by key, in tumbling windows of event time."};
     add_window_flags(flags, options);
+    flags.add({"--epochs", "serial|parallel", "Whether rows wait for earlier watermarks (serial)"},
+              [&options](const std::string& mode) { options.parallel_epochs = is_parallel(mode); });
     flags.parse(argc, argv);
     return options;
+}
+
+bool is_same_file(const std::string& one, const std::string& other) {
+    std::error_code missing;
+    return std::filesystem::equivalent(one, other, missing) ||
+           std::filesystem::absolute(one).lexically_normal() ==
+               std::filesystem::absolute(other).lexically_normal();
+}
+
+void check_output(const std::string& flag, const std::string& path, const std::string& input) {
+    if (path.empty() || path == "-") {
+        throw std::invalid_argument(flag + " must be a file, which a restart can read");
+    }
+    if (!input.empty() && is_same_file(input == "-" ? "/dev/stdin" : input, path)) {
+        throw std::invalid_argument(flag + " is the input, which it would replace");
+    }
 }
 
 }  // namespace support

@@ -107,6 +107,13 @@ TEST_CASE("the default hook prints what() and lets the program go on", "[hook]")
     CHECK(child.printed == "tidegate: nobody read this failure: disk full\n");
 }
 
+TEST_CASE("the default hook prints a notice as it is", "[hook]") {
+    const auto child = test::in_child_process(
+        [] { tidegate::detail::report_notice(errc::timed_out, "checkpoint 7 is overdue"); });
+
+    CHECK(child.printed == "tidegate: checkpoint 7 is overdue\n");
+}
+
 TEST_CASE("a failure that many tasks share is reported once", "[hook]") {
     const test::unread_failures unread;
     const std::exception_ptr shared = disk_full();

@@ -113,7 +113,7 @@ class ExactlyOnceTest(unittest.TestCase):
         rng = random.Random(self.id())
         for barriers in ("unaligned", "aligned", "unaligned"):
             plan = ["--barriers", barriers, "--subtasks", str(rng.randint(1, 5))]
-            self.kill_half_way(*plan, "--epochs", rng.choice(["serial", "parallel"]), *flags)
+            self.kill_half_way(*plan, *flags)
             self.assertTrue(EXPECTED[DATA][0].startswith(self.written()))
         self.assertIn("resuming from checkpoint", self.finish(*flags))
 

@@ -75,6 +75,7 @@ TEST_CASE("a consumer overlaps what its order allows, and keeps that order", "[b
     one.release();
     one.consumer.close();
     main.run_until(std::move(one.ended));
+    CHECK(to_string(one.consumer.status()) == "3000 handled, 0 in flight, lag 0; closed");
     CHECK(by_key(one.started) == by_key(numbered(3000, 1000)));
     const offsets done = kafka.committed();
     CHECK(done[0] + done[1] + done[2] + done[3] == 3000);

@@ -137,6 +137,19 @@ TEST_CASE("a lost marker matters only while rows are in doubt", "[broker]") {
           (choice == kafka_doubt::skip ? lines{"a:1", "a:2"} : lines{"a:1", "a:2", "a:2"}));
 }
 
+TEST_CASE("a function that fails on a record names the record's offset", "[broker]") {
+    copy_job job;
+    job.feed({"a:1", "a:2"}, "-p 2");
+    job.run();
+    job.feed({"a:3", "a:4", "a:x", "a:6"}, "-p 2");
+    job.change = [](const kafka_record& record) {
+        if (record.value == "x") throw tidegate::error(errc::damaged, "no number");
+        return kafka_message{};
+    };
+    job.check_fails(errc::damaged,
+                    "(offset 4 of partition 2 of topic \"" + job.input + "\"): no number");
+}
+
 TEST_CASE("a group serves one job", "[broker]") {
     copy_job job;
     job.feed({"a:1"});

@@ -355,8 +355,6 @@ TEST_CASE("the open windows of a stage can be read", "[inspect]") {
     CHECK(tidegate::decode<windows>(tidegate::encode(open)) == expected);
     CHECK(tidegate::encode(expected) == tidegate::encode(open));
     CHECK(tidegate::shape_of<windows>() == tidegate::shape_of<decltype(open)>());
-    CHECK(tidegate::shape_of<tidegate::saved_session<int>>() ==
-          tidegate::shape_of<tidegate::detail::open_session<int>>());
 }
 
 TEST_CASE("one call removes a finished job's checkpoints and keys, and no more", "[litter]") {

@@ -72,7 +72,7 @@ public:
     template <class = detail::on_use>
     [[nodiscard]] pending_output prepare(std::string bytes) const {
         pending_output pending = output_->prepare(std::move(bytes));
-        if (pending.offset == 0) pending.name = output_->medium().absolute_path();
+        if (pending.offset == 0) pending.name = detail::absolute_form_of(output_->medium().path());
         return pending;
     }
 
@@ -103,7 +103,7 @@ private:
 
         void tell(const kept_output& kept) const {
             if (on_kept) return on_kept(kept);
-            detail::report_unread(detail::make_failure(errc::source_changed, kept.message));
+            detail::report_notice(errc::source_changed, kept.message);
         }
 
         callback<void(const kept_output&)> on_kept;

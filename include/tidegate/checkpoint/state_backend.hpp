@@ -229,8 +229,6 @@ public:
         return found != nullptr ? &found->backend : nullptr;
     }
 
-    [[nodiscard]] bool is_immediate() const noexcept { return held_->is_immediate; }
-
     /// Does nothing and returns false unless it holds an `immediate_state_backend`.
     bool try_apply_now(state_access& access) const { return held_->try_apply_now(access); }
 
@@ -262,7 +260,6 @@ private:
         [[nodiscard]] virtual std::size_t most_in_a_job() const = 0;
 
         key_group_range groups;
-        bool is_immediate = false;
         bool can_scan = false;
         bool can_view = false;
         bool can_discard = false;
@@ -271,7 +268,6 @@ private:
     template <state_backend Backend>
     struct model final : interface {
         explicit model(Backend&& from) : backend(std::move(from)) {
-            is_immediate = immediate_state_backend<Backend>;
             can_scan = scannable_state_backend<Backend>;
             can_view = viewable_state_backend<Backend>;
             can_discard = discardable_state_backend<Backend>;

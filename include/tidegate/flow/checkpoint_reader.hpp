@@ -22,6 +22,7 @@
 #include <tidegate/core/shape.hpp>
 #include <tidegate/flow/checkpoint_info.hpp>
 #include <tidegate/flow/detail/savepoints.hpp>
+#include <tidegate/flow/windows.hpp>
 
 namespace tidegate {
 
@@ -36,14 +37,6 @@ std::vector<checkpoint_info> list_checkpoints(const job_storage& storage) {
 /// window is stored as its panes. For sessions, `Value` is a `saved_session`.
 template <class Value>
 struct saved_windows : std::map<event_time, Value> {};
-
-template <class Value>
-struct saved_session {
-    event_time last = 0;  ///< The time of its last record.
-    Value value;
-
-    static auto fields(auto& self) { return named_fields<"last, value">(self.last, self.value); }
-};
 
 /// It keeps a copy of a checkpoint in `$TMPDIR` or `/var/tmp`, as the job may remove the original
 /// at any moment, and reads a savepoint where it is. One key group at a time is in memory.

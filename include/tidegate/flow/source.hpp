@@ -15,14 +15,17 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include <tidegate/core/clock.hpp>
+#include <tidegate/core/error.hpp>
 #include <tidegate/flow/detail/data/column.hpp>
 #include <tidegate/order/event_time.hpp>
 
@@ -43,6 +46,13 @@ struct read_buffer {
     bool is_behind = false;
     std::optional<std::uint64_t> backlog{};
 };
+
+/// Whether a read that was asked to stop may end with this failure.
+inline bool answers_a_stop(const std::exception_ptr& failure) {
+    const std::error_code code = error_code_of(failure);
+    return code == errc::cancelled || code == std::errc::operation_canceled ||
+           code == std::errc::interrupted;
+}
 
 }  // namespace detail
 

@@ -5,9 +5,8 @@
 //     auto clicks = flow.read("clicks", tidegate::lines_of("clicks.jsonl"))
 //                       .map(parse_click)
 //                       .event_time(&click::time, 30s, late);
-//     clicks.filter(&click::is_robot).map(to_line).write("robots",
-//     tidegate::output_file{"robots"}); late.map(to_line).write("late",
-//     tidegate::output_file{"late"});
+//     clicks.filter(&click::is_robot).map(to_line).write("robots", tidegate::output_file{"bots"});
+//     late.map(to_line).write("late", tidegate::output_file{"late"});
 #pragma once
 
 #include <chrono>

@@ -1,8 +1,8 @@
 // The ways to cut a keyed stream by event time, for `window` and `join`, and what a window gives.
 //
 //     clicks.key_by(&click::page)
-//         .window("views", tidegate::tumbling{1min}, 0L, [](long& views, const click&) { ++views;
-//         }) .map([](const tidegate::windowed<std::string, long>& page) { return page.value; });
+//         .window("views", tidegate::tumbling{1min}, 0L, [](long& n, const click&) { ++n; })
+//         .map([](const tidegate::windowed<std::string, long>& page) { return page.value; });
 #pragma once
 
 #include <chrono>
@@ -65,6 +65,15 @@ struct windowed {
         return named_fields<"key, start, end, value">(self.key, self.start, self.end, self.value);
     }
     friend bool operator==(const windowed&, const windowed&) = default;
+};
+
+/// A session that is still open, as its stage keeps it and a `checkpoint_reader` gives it.
+template <class Value>
+struct saved_session {
+    event_time last = 0;  ///< The time of its last record.
+    Value value;
+
+    static auto fields(auto& self) { return named_fields<"last, value">(self.last, self.value); }
 };
 
 }  // namespace tidegate

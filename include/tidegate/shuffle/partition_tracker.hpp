@@ -1,8 +1,9 @@
 // Losing a worker should cost only the work whose results went with it. The tracker knows which
 // intermediate results are still there, and what has to run again when some are not.
 //
-//     tidegate::partition_tracker<> tracker{main, tidegate::external_shuffle{io, files,
-//     "shuffle"}}; tracker.add_job(1); tracker.connect(1, {.producers = {0}, .consumers = {1}});
+//     tidegate::partition_tracker<> tracker{main, tidegate::external_shuffle{io, files, "data"}};
+//     tracker.add_job(1);
+//     tracker.connect(1, {.producers = {0}, .consumers = {1}});
 //     auto started = tracker.start({.job = 1, .task = 0}, worker, {tidegate::partition_options{}});
 //     const auto outputs = main.run_until(std::move(started.outputs));  // for the task to write
 //     tracker.finish(started.attempt);

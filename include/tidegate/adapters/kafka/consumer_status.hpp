@@ -33,6 +33,7 @@ struct kafka_partition_status {
 
 struct kafka_consumer_status {
     bool is_member = false;  ///< It has been given its share of the partitions.
+    bool is_closed = false;  ///< It was closed or cancelled, or has failed, and takes no records.
     std::uint64_t handled = 0;
     std::uint64_t retries = 0;
     std::uint64_t dead_letters = 0;
@@ -50,7 +51,9 @@ std::string to_string(const kafka_consumer_status& now) {
     for (const kafka_partition_status& each : now.partitions) {
         if (each.oldest_key && (!oldest || each.oldest_age > oldest->oldest_age)) oldest = &each;
     }
-    if (oldest == nullptr) return text + (now.is_member ? "" : "; waiting for the group");
+    if (now.is_closed) text += "; closed";
+    if (oldest == nullptr)
+        return text + (now.is_member || now.is_closed ? "" : "; waiting for the group");
     const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(oldest->oldest_age);
     return text + "; key \"" + oldest->oldest_key.value_or("") + "\" has held offset " +
            std::to_string(oldest->position) + " of partition " + std::to_string(oldest->partition) +

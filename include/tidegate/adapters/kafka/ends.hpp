@@ -3,8 +3,10 @@
 //
 //     tidegate::kafka_ends kafka{{.cluster = {"localhost:9092"}, .group = "totals"}};
 //     tidegate::dataflow flow;
-//     flow.read("orders", kafka.source("orders")).map(to_invoice).write("out",
-//     kafka.sink("invoices")); tidegate::run(flow, "checkpoints");
+//     flow.read("orders", kafka.source("orders"))
+//         .map(to_invoice)
+//         .write("out", kafka.sink("invoices"));
+//     tidegate::run(flow, "checkpoints");
 #pragma once
 
 #include <cstdint>

@@ -1,11 +1,10 @@
 // A job that outgrows one machine. Each process runs the same program, with the same group and the
 // same place for checkpoints. A partition's task moves with its state when a process joins or goes.
 //
-//     tidegate::kafka_job job{{.cluster = {"localhost:9092"}, .group = "totals"},
-//                             [](tidegate::kafka_task& task) {
-//                                 task.read("orders").map(to_invoice).write("out",
-//                                 task.sink("invoices"));
-//                             }};
+//     const auto build = [](tidegate::kafka_task& task) {
+//         task.read("orders").map(to_invoice).write("out", task.sink("invoices"));
+//     };
+//     tidegate::kafka_job job{{.cluster = {"localhost:9092"}, .group = "totals"}, build};
 //     tidegate::run(job, "/shared/checkpoints");
 #pragma once
 

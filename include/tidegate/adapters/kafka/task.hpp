@@ -1,8 +1,9 @@
 // A `kafka_job` runs one flow for each partition number. A task is what that flow is built on.
 //
 //     void build(tidegate::kafka_task& task) {
-//         const auto clicks = task.read("clicks").map(parse).event_time(&click::time, 5s,
-//         drop_late); task.repartition("by page", clicks, &click::page, tidegate::drop_late)
+//         const auto clicks =
+//             task.read("clicks").map(parse).event_time(&click::time, 5s, tidegate::drop_late);
+//         task.repartition("by page", clicks, &click::page, tidegate::drop_late)
 //             .window("views", tidegate::tumbling{1min}, 0L, [](long& n, const click&) { ++n; })
 //             .map(to_message)
 //             .write("out", task.sink("views"));

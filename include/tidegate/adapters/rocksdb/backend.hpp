@@ -32,10 +32,7 @@ public:
     /// Throws `errc::invalid_argument` for a bad option, and does no I/O.
     explicit rocksdb_backend(any_executor io, rocksdb_options options = {})
         : io_(std::move(io)), options_(std::move(options)) {
-        if (options_.most_in_a_job == 0) {
-            detail::raise(errc::invalid_argument,
-                          "rocksdb_backend: most_in_a_job must be at least 1");
-        }
+        detail::require_positive(options_.most_in_a_job, "rocksdb_backend: most_in_a_job");
     }
 
     rocksdb_backend(rocksdb_backend&&) noexcept = default;

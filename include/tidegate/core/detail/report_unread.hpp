@@ -1,4 +1,4 @@
-// Delivers a failure that nobody read: to the hook, or to stderr.
+// Delivers a failure that nobody read, or a notice for the operator: to the hook, or to stderr.
 #pragma once
 
 #include <array>
@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -39,7 +40,7 @@ TIDEGATE_PROCESS_WIDE inline hook_slot& the_hook_slot() {
 /// Prints a failure. If the same line repeats, prints only the 1st, the 1,000th, the 1,000,000th
 /// and so on.
 template <class = on_use>
-void print_unread(const std::exception_ptr& failure) {
+void print_unread(const std::exception_ptr& failure, bool is_notice = false) {
     const std::string text = describe(failure);
     hook_slot& slot = the_hook_slot();
     const std::lock_guard lock(slot.mutex);
@@ -49,8 +50,9 @@ void print_unread(const std::exception_ptr& failure) {
     if (rest != 1) return;
     const std::string count =
         slot.repeats == 1 ? "" : " (" + std::to_string(slot.repeats) + " times so far)";
-    (void)std::fprintf(stderr, "tidegate: nobody read this failure%s: %s\n", count.c_str(),
-                       text.c_str());
+    const std::string line = is_notice ? std::string(without_prefix(text)) + count
+                                       : "nobody read this failure" + count + ": " + text;
+    (void)std::fprintf(stderr, "tidegate: %s\n", line.c_str());
 }
 
 /// Whether it may be a `stock_failure`, which is one object for any number of unrelated events.
@@ -62,7 +64,8 @@ bool may_be_stock(const std::exception_ptr& failure) {
 }
 
 template <class = on_use>
-[[gnu::cold, gnu::noinline]] void report_unread(const std::exception_ptr& failure) noexcept {
+[[gnu::cold, gnu::noinline]] void report_unread(const std::exception_ptr& failure,
+                                                bool is_notice = false) noexcept {
     const bool is_one_event = !may_be_stock(failure);
     std::exception_ptr forgotten;  // destroyed outside the lock
     hook_slot& slot = the_hook_slot();
@@ -76,12 +79,29 @@ template <class = on_use>
     }
     const auto hook = slot.hook;
     lock.unlock();
-    if (!hook) return print_unread(failure);
+    if (!hook) return print_unread(failure, is_notice);
     try {
         (*hook)(failure);
     } catch (...) {
-        print_unread(failure);
+        print_unread(failure, is_notice);
         print_unread(std::current_exception());
+    }
+}
+
+/// For what the operator should know while the work goes on. The hook gets an `error`, as for any
+/// other failure. Without a hook, the text is printed as it is.
+template <class Use = on_use>
+void report_notice(errc code, std::string_view text) {
+    report_unread<Use>(make_failure(code, text), /*is_notice=*/true);
+}
+
+/// Keeps the `first` failure. A later `cause` goes to the hook, unless it has the same code.
+template <class Use = on_use>
+void keep_first(std::exception_ptr& first, const std::exception_ptr& cause) noexcept {
+    if (!first) {
+        first = cause;
+    } else if (error_code_of(cause) != error_code_of(first)) {
+        report_unread<Use>(cause);
     }
 }
 

@@ -11,7 +11,7 @@ namespace tidegate::detail {
 /// How far the stream into a sink had come at a barrier.
 struct stream_progress {
     event_time watermark = start_of_time;
-    bool is_idle = false;  // every split that leads to the sink is
+    bool is_idle = false;  // every split that leads to the sink is idle
 };
 
 struct commit_context {

@@ -66,6 +66,10 @@ public:
     /// has none yet. The call may come during a read.
     virtual void note_final(std::string_view /*position*/) {}
 
+    /// For a split that has a `joint`: where its system has a record of the last read, such as at
+    /// which offset. The record may have been moved from.
+    [[nodiscard]] virtual std::string place_of(const void* /*record*/) const { return {}; }
+
     bool never_waits = false;
     bool is_endless = false;
     std::shared_ptr<joint_commit> joint;
@@ -99,10 +103,10 @@ public:
 
     /// How long after a commit `flush` is due.
     duration flush_after = duration::max();
-    /// No two sinks of a flow may have the same, unless it is empty.
+    /// No two sinks of a flow may have one destination, unless that is empty.
     std::string destination;
     bool takes_text = false;
-    /// It passes its `stream_progress` on, so a change in that alone calls for a checkpoint.
+    /// The sink passes its `stream_progress` on, so new progress alone calls for a checkpoint.
     bool tells_time = false;
     std::shared_ptr<joint_commit> joint;
 };
@@ -111,7 +115,7 @@ struct subtask_maker;
 
 struct step_plan {
     std::unique_ptr<flow_step> code;
-    std::size_t from = no_index;     // a port
+    std::size_t from = no_index;     // the port that the step reads
     std::size_t to_edge = no_index;  // or else
     std::size_t to_port = no_index;
     std::size_t late_port = no_index;
@@ -151,7 +155,7 @@ struct stage_plan {
     std::string name;
     std::unique_ptr<stage_maker> maker{};
     record_kind input{};
-    std::size_t streams = 0;  // that it emits to
+    std::size_t streams = 0;  // how many the stage emits to
     std::string kind{};       // what must not change between runs, such as the size of its windows
     std::string key_shape{};
     described_type record_type{};
@@ -196,7 +200,7 @@ public:
     stage_plan& add_stage(const std::string& name, const std::string& key,
                           const described_type& record, const described_type& state) {
         claim_name(name);
-        // A keyed_job has had these names since before there were flows.
+        // A keyed_job has one stage, so the names of its shapes need no stage.
         const std::string of_stage = is_keyed_job ? "" : " of " + name;
         shapes.push_back({"key" + of_stage, key});
         shapes.push_back({"record" + of_stage, record.shape});
@@ -278,6 +282,22 @@ public:
                                  : "source \"" + sources[producer.index].name + '"';
     }
 
+    /// Sources, stages and sinks that edges join are one *piece* of the flow. Returns the number of
+    /// the piece of each source, then of each stage, and then of each sink.
+    [[nodiscard]] std::vector<std::size_t> pieces() const {
+        const std::size_t first_stage = sources.size();
+        const std::size_t first_sink = first_stage + stages.size();
+        std::vector<std::size_t> piece(first_sink + sinks.size());
+        for (std::size_t part = 0; part < piece.size(); ++part) piece[part] = part;
+        for (const edge_plan& edge : edges) {
+            const std::size_t from =
+                piece[edge.from.index + (edge.from.is_stage ? first_stage : 0)];
+            const std::size_t to = piece[edge.to + (edge.to_stage ? first_stage : first_sink)];
+            for (std::size_t& each : piece) each = each == to ? from : each;
+        }
+        return piece;
+    }
+
     void check_is_open() const {
         if (has_run) raise(errc::no_state, "a flow runs once; build another one to resume");
     }
@@ -293,8 +313,8 @@ public:
     std::vector<type_shape> former_shapes;
     std::vector<std::string> former_parts;
 
-    /// A `keyed_job`'s logic can ask which watermark fired a timer, and its checkpoints began
-    /// before there were flows.
+    /// A `keyed_job`'s logic can ask which watermark fired a timer, and its checkpoints may be of
+    /// version 1.
     bool is_keyed_job = false;
     bool has_run = false;
 

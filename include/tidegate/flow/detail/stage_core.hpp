@@ -110,7 +110,7 @@ public:
 
     slot_index<> index;
     plain_vector<key_slot*> changed;  // since the last barrier, and since they were last written
-    /// The top bit of their `changed_at`. Each barrier flips it.
+    /// The top bit of `changed_at` in the slots of `changed`. Each barrier flips it.
     std::uint32_t era = 0;
 
     std::vector<rows>* results = nullptr;  // one for each of the stage's output streams
@@ -125,11 +125,12 @@ public:
     std::optional<subtask_executor> waits_on;
     bool takes_timers = false;
     bool checks_codecs = false;
-    bool finishes_every_call = false;  // for that, a time to live or a timeout
+    bool finishes_every_call = false;  // for codec checks, a time to live or a timeout
     std::int64_t timers_added = 0;     // in this run, less those that are gone
 
     /// The key of the latest call, so that another thread can name it if the call blocks. An
-    /// integer key has the word. A slot changes its `encoded_key` only under the lock.
+    /// integer key is in `word_in_call`, and any other in the slot. A slot changes its
+    /// `encoded_key` only under the lock.
     std::atomic<std::uint64_t> word_in_call = 0;
     std::atomic<const key_slot*> slot_in_call = nullptr;
     mutable spin_lock key_lock;

@@ -122,7 +122,7 @@ public:
         if (real_now() < next_report_) return;
         next_report_ = real_now() + report_every;
         lock.unlock();
-        report_unread(what);
+        report_unread(what, /*is_notice=*/true);
     }
 
     /// Throws if the cluster has refused the client, or has not answered it in time.

@@ -1,5 +1,4 @@
-// The unfinished records of one of a consumer's partitions. The lowest is as far as a commit may
-// go.
+// The unfinished records of one of a consumer's partitions. No commit may pass the first of them.
 #pragma once
 
 #include <algorithm>

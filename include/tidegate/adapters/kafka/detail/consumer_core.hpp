@@ -57,6 +57,7 @@ public:
     [[nodiscard]] kafka_consumer_status status() const {
         kafka_consumer_status now = records_.counts;
         now.is_member = member_ && member_->is_steady;
+        now.is_closed = is_closed_;
         for (const auto& [place, each] : partitions_) {
             now.in_flight += each.in_flight();
             if (!each.queue) continue;
@@ -134,11 +135,7 @@ private:
     }
 
     void fail(const std::exception_ptr& cause) {
-        if (!failure_) {
-            failure_ = cause;
-        } else if (error_code_of(cause) != error_code_of(failure_)) {
-            report_unread(cause);
-        }
+        keep_first(failure_, cause);
         ask_to_stop(false);
     }
 
@@ -201,10 +198,10 @@ private:
         const auto* const oldest = each.oldest();
         if (oldest == nullptr) return true;
         if (home.now() < *each.drain_by) return false;
-        report_unread(make_failure(
-            errc::timed_out, "key \"" + oldest->record.key + "\" has outlasted drain_timeout, so " +
-                                 place.title() + " will be handled again from offset " +
-                                 std::to_string(oldest->record.offset)));
+        report_notice(errc::timed_out, "key \"" + oldest->record.key +
+                                           "\" has outlasted drain_timeout, so " + place.title() +
+                                           " will be handled again from offset " +
+                                           std::to_string(oldest->record.offset));
         each.abandon();
         return true;
     }

@@ -12,7 +12,7 @@
 
 namespace tidegate::detail::kafka {
 
-/// It belongs to the consumer's mailbox.
+/// Used only on the consumer's mailbox.
 template <class = on_use>
 class dead_letter_topic {
 public:

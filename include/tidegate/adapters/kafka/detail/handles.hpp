@@ -10,17 +10,14 @@
 
 #include <librdkafka/rdkafka.h>
 
+#include <tidegate/core/detail/freed_by.hpp>
+
 static_assert(RD_KAFKA_VERSION >= 0x02000000, "tidegate::kafka needs librdkafka 2.0 or later.");
 
 namespace tidegate::detail::kafka {
 
-template <auto Destroy>
-struct destroyer {
-    void operator()(auto* object) const noexcept { Destroy(object); }
-};
-
 template <class T, auto Destroy>
-using owned = std::unique_ptr<T, destroyer<Destroy>>;
+using owned = std::unique_ptr<T, freed_by<Destroy>>;
 
 using conf_ptr = owned<rd_kafka_conf_t, rd_kafka_conf_destroy>;
 using error_ptr = owned<rd_kafka_error_t, rd_kafka_error_destroy>;

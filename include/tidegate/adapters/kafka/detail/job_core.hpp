@@ -31,7 +31,7 @@ struct job_stop {
     std::stop_source cancel;
 };
 
-/// It belongs to the job's home.
+/// Used only on the job's `home` executor.
 template <class Use = on_use>
 class job_core : public std::enable_shared_from_this<job_core<Use>> {
 public:
@@ -83,7 +83,7 @@ private:
         std::unique_ptr<task_run<Use>> running;
         bool is_wanted = true;
         std::optional<time_point> close_by;  // of this run
-        bool is_cancelled = false;           // likewise
+        bool is_cancelled = false;           // in this run
         time_point start_at{};
 
         // Since the last checkpoint.
@@ -138,11 +138,7 @@ private:
     }
 
     void fail(const std::exception_ptr& cause) {
-        if (!failure_) {
-            failure_ = cause;
-        } else if (error_code_of(cause) != error_code_of(failure_)) {
-            report_unread(cause);
-        }
+        keep_first(failure_, cause);
         stop_.close.request_stop();
     }
 
@@ -182,8 +178,7 @@ private:
         }
         if (stop_.cancel.stop_requested()) cancel(task);
         if (!task.is_wanted && !task.close_by) {
-            // The flow times out first, and names the cause. This is for one that then does not
-            // end.
+            // The flow's own timeout comes first. `close_by` is for a flow that outlasts that.
             task.close_by =
                 deadline_after(home().now() + std::chrono::seconds(2), options_.drain_timeout);
             task.running->flow().close(options_.drain_timeout);
@@ -192,7 +187,7 @@ private:
             const std::exception_ptr late = make_failure(
                 errc::timed_out, title(partition) + " has outlasted drain_timeout, and is " +
                                      "cancelled. Its next run goes on from its last checkpoint");
-            is_closed() ? fail(late) : report_unread(late);
+            is_closed() ? fail(late) : report_unread(late, /*is_notice=*/true);
             cancel(task);
         }
     }
@@ -244,8 +239,8 @@ private:
         task.start_at = home().now() + task.pauses->next();
         task.failure = describe(failure);
         if (is_fenced) return;
-        report_unread(make_failure(errc::io_error, title(partition) + " will be started again: " +
-                                                       std::string(without_prefix(task.failure))));
+        report_notice(errc::io_error, title(partition) + " will be started again: " +
+                                          std::string(without_prefix(task.failure)));
     }
 
     /// Whether it is a failure of storage or of the network, and not of the user's code or data.

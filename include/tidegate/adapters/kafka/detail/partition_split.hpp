@@ -184,7 +184,7 @@ private:
                     std::to_string(message.offset) +
                     ". Let the earlier program read the topic to its end before the type changes");
         }
-        input.add({.value = std::string(read.record), .time = read.time});
+        input.add({.value = std::string(read.record), .time = read.time, .offset = message.offset});
     }
 
     const kafka_start start_;
@@ -222,6 +222,10 @@ public:
 
     void note_final(std::string_view position) const {
         if (!position.empty()) reader_->ledger.final = split_position<Use>::parse(position).next;
+    }
+
+    [[nodiscard]] std::string place_of(const kafka_record& read) const {
+        return "offset " + std::to_string(read.offset) + " of " + reader_->ledger.place.title();
     }
 
 private:

@@ -45,7 +45,7 @@ struct turn_policy : default_runner_policy {
     };
 };
 
-/// It belongs to the consumer's mailbox.
+/// Used only on the consumer's mailbox.
 template <class Use = on_use>
 class record_runner {
 public:

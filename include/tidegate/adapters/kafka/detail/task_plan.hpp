@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -66,9 +65,10 @@ struct task_plan {
                    "would give results for each partition. Key it by a tidegate::kafka_key, or " +
                    "call task.repartition(name, stream, key_of) in place of key_by");
         }
-        const std::vector<std::size_t> piece = pieces();
+        const std::vector<std::size_t> piece = flow->pieces();
+        const std::size_t first_sink = flow->sources.size() + flow->stages.size();
         for (const repartition& each : repartitions) {
-            if (piece[each.source] != piece[first_sink() + each.sink]) continue;
+            if (piece[each.source] != piece[first_sink + each.sink]) continue;
             refuse("the records of repartition \"" + flow->sources[each.source].name + "\" meet " +
                    "a stream from before it, and each would wait for the other. Repartition that " +
                    "stream too, or give each a sink of its own");
@@ -82,24 +82,6 @@ struct task_plan {
 private:
     [[noreturn]] static void refuse(const std::string& text) {
         raise(errc::invalid_argument, "kafka_job: " + text);
-    }
-
-    [[nodiscard]] std::size_t first_sink() const {
-        return flow->sources.size() + flow->stages.size();
-    }
-
-    /// One number for the sources, stages and sinks that edges join.
-    [[nodiscard]] std::vector<std::size_t> pieces() const {
-        const std::size_t first_stage = flow->sources.size();
-        std::vector<std::size_t> piece(first_sink() + flow->sinks.size());
-        std::iota(piece.begin(), piece.end(), std::size_t{0});
-        for (const edge_plan& edge : flow->edges) {
-            const std::size_t from =
-                piece[edge.from.index + (edge.from.is_stage ? first_stage : 0)];
-            const std::size_t to = piece[edge.to + (edge.to_stage ? first_stage : first_sink())];
-            std::replace(piece.begin(), piece.end(), to, from);
-        }
-        return piece;
     }
 };
 

@@ -22,6 +22,7 @@
 #include <sys/time.h>
 
 #include <tidegate/adapters/redis/detail/address.hpp>
+#include <tidegate/core/detail/freed_by.hpp>
 #include <tidegate/files/detail/local/posix_file.hpp>
 
 namespace tidegate::detail::redis {
@@ -65,11 +66,6 @@ struct commands {
 
     std::string bytes;
     std::size_t count = 0;
-};
-
-template <auto Free>
-struct freed_by {
-    void operator()(auto* held) const noexcept { Free(held); }
 };
 
 using reply = std::unique_ptr<redisReply, freed_by<&freeReplyObject>>;

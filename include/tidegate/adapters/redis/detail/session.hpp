@@ -29,9 +29,7 @@ struct session {
         if (options.timeout.count() < 1 || options.timeout > std::chrono::hours(24)) {
             raise(errc::invalid_argument, "redis_backend: timeout must be from 1 ms to 24 hours");
         }
-        if (options.most_in_a_job == 0) {
-            raise(errc::invalid_argument, "redis_backend: most_in_a_job must be at least 1");
-        }
+        require_positive(options.most_in_a_job, "redis_backend: most_in_a_job");
     }
 
     [[nodiscard]] std::vector<snapshot_part> parts_of(checkpoint_id id, key_group_range groups,

@@ -13,15 +13,10 @@
 #include <curl/curl.h>
 
 #include <tidegate/adapters/s3/options.hpp>
+#include <tidegate/core/detail/freed_by.hpp>
 #include <tidegate/core/error.hpp>
 
 namespace tidegate::detail::s3 {
-
-/// The deleter for what a C library hands out.
-template <auto Free>
-struct freed_by {
-    void operator()(auto* held) const noexcept { Free(held); }
-};
 
 using curl_text = std::unique_ptr<char, freed_by<curl_free>>;
 

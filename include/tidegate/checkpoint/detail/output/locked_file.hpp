@@ -48,10 +48,8 @@ public:
     /// A start that was refused leaves no empty file under a mistyped name.
     ~locked_file() {
         struct stat ours {};
-        struct stat named {};
         if (file_ && new_and_unused_ && ::fstat(file_.get(), &ours) == 0 && ours.st_size == 0 &&
-            ::lstat(path_.c_str(), &named) == 0 && named.st_dev == ours.st_dev &&
-            named.st_ino == ours.st_ino) {
+            is_name_of(path_, file_)) {
             ::unlink(path_.c_str());
         }
     }
@@ -60,12 +58,6 @@ public:
 
     [[nodiscard]] const std::string& path() const noexcept { return path_; }
     [[nodiscard]] std::string name() const { return "'" + path_ + "'"; }
-
-    [[nodiscard]] std::string absolute_path() const {
-        if (path_.starts_with('/')) return path_;
-        const std::string directory = working_directory();
-        return directory + (directory.ends_with('/') ? "" : "/") + path_;
-    }
 
     /// Throws if the file has lost its name, as nobody could then read what is written to it.
     [[nodiscard]] std::uint64_t size() const {
@@ -129,11 +121,7 @@ private:
         sync_directories(path_.substr(0, path_.rfind('/') + 1) + ".", path_);
     }
 
-    [[nodiscard]] struct stat status() const {
-        struct stat status {};
-        if (::fstat(file_.get(), &status) != 0) raise_errno(errno, "examine", path_);
-        return status;
-    }
+    [[nodiscard]] struct stat status() const { return status_of(file_, path_); }
 
     std::string path_;
     descriptor file_;

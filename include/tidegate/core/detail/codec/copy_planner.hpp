@@ -13,15 +13,6 @@
 
 namespace tidegate::detail {
 
-/// 0 if the word is not an integer's.
-constexpr unsigned bits_of_integer(std::string_view word) noexcept {
-    if (word.starts_with('u')) word.remove_prefix(1);
-    if (word == "int8") return 8;
-    if (word == "int16") return 16;
-    if (word == "int32") return 32;
-    return word == "int64" ? 64 : 0;
-}
-
 /// How many numbers stand for a part with this word, if it is made of nothing else.
 constexpr std::size_t numbers_in(std::string_view word) noexcept {
     if (word == "year_month_day") return 3;

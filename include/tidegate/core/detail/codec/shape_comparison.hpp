@@ -34,16 +34,8 @@ private:
 
     /// Whether both are integers of one sign, and `now` has more bits.
     static bool has_widened(std::string_view stored, std::string_view now) {
-        if (stored.starts_with('u') && now.starts_with('u')) {
-            stored.remove_prefix(1);
-            now.remove_prefix(1);
-        }
-        bool is_past_stored = false;
-        for (const std::string_view width : {"int8", "int16", "int32", "int64"}) {
-            if (width == now) return is_past_stored;
-            if (width == stored) is_past_stored = true;
-        }
-        return false;
+        const unsigned bits = bits_of_integer(stored);
+        return bits != 0 && bits < bits_of_integer(now) && stored[0] == now[0];
     }
 
     /// Compares the two parts themselves, and leaves what they hold waiting.

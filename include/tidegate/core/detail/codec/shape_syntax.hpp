@@ -14,6 +14,15 @@ namespace tidegate::detail {
 inline constexpr std::string_view shape_word_letters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_/";
 
+/// 0 if the word is not an integer's.
+constexpr unsigned bits_of_integer(std::string_view word) noexcept {
+    if (word.starts_with('u')) word.remove_prefix(1);
+    if (word == "int8") return 8;
+    if (word == "int16") return 16;
+    if (word == "int32") return 32;
+    return word == "int64" ? 64 : 0;
+}
+
 /// A user's text. No quote is left inside, so the next quote always ends the text.
 template <class = on_use>
 std::string quoted_in_shape(std::string_view text) {

@@ -173,6 +173,26 @@ inline std::string working_directory() {
     return path.substr(0, path.find('\0'));
 }
 
+inline std::string absolute_form_of(const std::string& path) {
+    if (path.starts_with('/')) return path;
+    const std::string directory = working_directory();
+    return directory + (directory.ends_with('/') ? "" : "/") + path;
+}
+
+inline struct stat status_of(const descriptor& file, const std::string& path) {
+    struct stat status {};
+    if (::fstat(file.get(), &status) != 0) raise_errno(errno, "examine", path);
+    return status;
+}
+
+/// Whether `path` is a name of the open file.
+inline bool is_name_of(const std::string& path, const descriptor& file) noexcept {
+    struct stat named {};
+    struct stat opened {};
+    return ::lstat(path.c_str(), &named) == 0 && ::fstat(file.get(), &opened) == 0 &&
+           named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}
+
 /// Fills `into`, or less of it if the file ends, and returns how many bytes that was.
 inline std::size_t read_fully(int file, std::uint64_t offset, std::span<std::byte> into,
                               const std::string& path) {

@@ -29,14 +29,6 @@ inline void check_replaceable(const std::string& path) {
     if (errno == ENAMETOOLONG) raise_errno(errno, "create", path);
 }
 
-/// Whether `path` is a name of the open file.
-inline bool is_name_of(const std::string& path, const descriptor& file) noexcept {
-    struct stat named {};
-    struct stat opened {};
-    return ::lstat(path.c_str(), &named) == 0 && ::fstat(file.get(), &opened) == 0 &&
-           named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
-}
-
 /// Gives the open file at `from` a second name, and returns 0 or the error. NFS repeats a request
 /// whose answer was lost, and then reports as an error the link that it has just made.
 inline int add_name(const descriptor& file, const std::string& from,

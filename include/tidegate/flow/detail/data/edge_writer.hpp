@@ -14,7 +14,7 @@ namespace tidegate::detail {
 struct key_route {
     std::uint32_t hash = 0;
     std::uint16_t group = 0;
-    std::uint16_t batch = 0;  // of the writer's
+    std::uint16_t batch = 0;  // an index of the writer's `batches`
 };
 
 /// Each `add` adds a record's header, and returns the column to which the caller adds the value.

@@ -31,7 +31,7 @@ public:
         file_ = open_descriptor(path_.c_str(), O_RDONLY | O_NONBLOCK);
         if (!file_) raise_errno(errno, "read", path_);
         check_regular(status(), "read", path_);
-        absolute_path_ = path_.starts_with('/') ? path_ : working_directory() + '/' + path_;
+        absolute_path_ = absolute_form_of(path_);
     }
 
     [[nodiscard]] const std::string& path() const noexcept { return path_; }
@@ -98,11 +98,7 @@ public:
     }
 
 private:
-    [[nodiscard]] struct stat status() const {
-        struct stat status {};
-        if (::fstat(file_.get(), &status) != 0) raise_errno(errno, "examine", path_);
-        return status;
-    }
+    [[nodiscard]] struct stat status() const { return status_of(file_, path_); }
 
     std::string path_;
     std::string absolute_path_;

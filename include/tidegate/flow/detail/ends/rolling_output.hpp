@@ -167,11 +167,11 @@ private:
     }
 
     void tell_of_surplus(std::uint64_t count) const {
-        report_unread<Use>(make_failure(
-            errc::source_changed, "the last " + std::to_string(count) + " bytes of output in '" +
-                                      directory_ +
-                                      "' are not in the checkpoint; they stay, and the job will "
-                                      "not write them again"));
+        report_notice<Use>(errc::source_changed,
+                           "the last " + std::to_string(count) + " bytes of output in '" +
+                               directory_ +
+                               "' are not in the checkpoint; they stay, and the job will "
+                               "not write them again");
     }
 
     [[noreturn]] void refuse(const std::string& cause) const {

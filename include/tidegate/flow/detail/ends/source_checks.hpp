@@ -223,12 +223,6 @@ private:
         call_watched(read, delay, subject.patience);
     }
 
-    static bool answers_a_stop(const std::exception_ptr& failure) {
-        const std::error_code code = error_code_of(failure);
-        return code == errc::cancelled || code == std::errc::operation_canceled ||
-               code == std::errc::interrupted;
-    }
-
     static constexpr auto promises = std::to_array<promise_check<trial>>({
         {"it gives its records in order, whatever the room", gives_its_records},
         {"resume goes on from any position", resumes},

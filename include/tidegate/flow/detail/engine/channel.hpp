@@ -43,7 +43,7 @@ public:
         std::vector<batch_ptr> batches;
         std::vector<event_time> watermarks;
         stamp frontier;
-        /// Sorted in itself, and at or above the frontier, but not behind the other batches.
+        /// Sorted, and at or above the frontier. Its stamps may come before those in `batches`.
         batch_ptr out_of_turn{};
     };
 
@@ -55,7 +55,7 @@ public:
 
     // The sender's side.
 
-    /// Takes `filled` unless it is null, and then leaves an empty batch or null in its place.
+    /// Queues the batch `filled`, if there is one, and replaces it with a spare batch or null.
     void send(batch_ptr& filled, std::size_t records, const stamp& frontier,
               std::span<const event_time> watermarks = {}) {
         const std::lock_guard guard(lock_);
@@ -75,7 +75,7 @@ public:
         open_.out_of_turn = std::move(filled);
     }
 
-    /// Only once the receiver has passed the marker before this one.
+    /// Call it only after the receiver has passed the previous marker.
     void send_marker() {
         const std::lock_guard guard(lock_);
         before_marker_ = std::exchange(open_, {{}, {}, open_.frontier});

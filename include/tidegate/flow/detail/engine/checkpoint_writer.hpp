@@ -17,14 +17,17 @@
 
 namespace tidegate::detail {
 
-/// It belongs to the job's home.
+/// Used only on the job's `home` executor.
 template <class = on_use>
 class checkpoint_writer {
 public:
-    /// `rows` is how many each sink has.
+    /// `rows` is how many rows each sink has from earlier runs.
     checkpoint_writer(std::shared_ptr<running_job<>> job, snapshot_location where,
                       std::vector<std::uint64_t> rows)
-        : job_(std::move(job)), where_(std::move(where)), committed_rows_(std::move(rows)) {
+        : new_rows(rows.size()),
+          job_(std::move(job)),
+          where_(std::move(where)),
+          earlier_rows_(std::move(rows)) {
         for (const sink_plan& each : control().plan.sinks) {
             unpublished_.push_back({each.is_new ? each.header : "", 0});
         }
@@ -52,7 +55,7 @@ public:
         record.watermarks.erase(std::unique(record.watermarks.begin(), record.watermarks.end()),
                                 record.watermarks.end());
         for (std::size_t sink = 0; sink < unpublished_.size(); ++sink) {
-            record.rows.push_back(committed_rows_[sink] + unpublished_[sink].rows);
+            record.rows.push_back(published_rows(sink) + unpublished_[sink].rows);
             unpublished_[sink].progress.is_idle =
                 record.is_drained && !sources.is_busy[job_->network->sinks[sink]->piece];
             report.output_bytes += unpublished_[sink].bytes.size();
@@ -80,14 +83,15 @@ public:
             throw;
         }
         measure(manifest_);
-        committed_rows_ = record.rows;
-        for (sink_output& each : unpublished_) each = {};
+        for (std::size_t sink = 0; sink < new_rows.size(); ++sink) {
+            new_rows[sink] += std::exchange(unpublished_[sink], {}).rows;
+        }
         outputs = std::move(manifest_.outputs);
         manifest_.states.clear();
     }
 
-    /// Finds the sizes for `report`. A file is new unless the last checkpoint that it was given has
-    /// it.
+    /// Finds the sizes for `report`. A file counts as written unless the checkpoint that was
+    /// measured before this one names the file too.
     void measure(const checkpoint_manifest& published) {
         std::map<std::string, std::uint64_t> files;
         std::uint64_t inside = 0;
@@ -122,11 +126,9 @@ public:
         return all;
     }
 
-    [[nodiscard]] const std::string& first_position() const {
-        return manifest_.sources[0].position;
-    }
+    std::vector<std::uint64_t> new_rows;  // that this run has published for each sink
 
-    // Of the latest barrier.
+    // What the latest barrier has saved.
     job_record record;
     checkpoint_report report;
     std::uint64_t steps = 0;
@@ -140,6 +142,10 @@ private:
     };
 
     [[nodiscard]] job_control<>& control() const noexcept { return job_->control; }
+
+    [[nodiscard]] std::uint64_t published_rows(std::size_t sink) const {
+        return earlier_rows_[sink] + new_rows[sink];
+    }
 
     void tell_backends(std::invocable<shared_backend<>&> auto call) const {
         for (shared_backend<>& each : job_->state.backends) call(each);
@@ -218,7 +224,7 @@ private:
             control().plan.sinks[sink].writer->note_progress(unpublished_[sink].progress);
             const auto pending = std::make_shared<pending_output>();
             future<void> prepared =
-                call_on(job_->storage, [job = job_, sink, pending, first = committed_rows_[sink],
+                call_on(job_->storage, [job = job_, sink, pending, first = published_rows(sink),
                                         bytes = unpublished_[sink].bytes]() mutable {
                     *pending =
                         job->control.plan.sinks[sink].writer->prepare(std::move(bytes), first);
@@ -230,9 +236,9 @@ private:
 
     const std::shared_ptr<running_job<>> job_;
     const snapshot_location where_;
-    std::vector<std::uint64_t> committed_rows_;
+    const std::vector<std::uint64_t> earlier_rows_;
     std::vector<sink_output> unpublished_;
-    std::size_t counted_output_ = 0;  // the part of that which counts towards `pending_output`
+    std::size_t counted_output_ = 0;  // the bytes of `unpublished_` that count in `pending_output`
 
     checkpoint_manifest manifest_;
     std::map<std::string, std::uint64_t> files_;  // of the last checkpoint, with their sizes

@@ -193,7 +193,7 @@ public:
     std::atomic<checkpoint_id> barrier = 0;
     /// For each connected piece of the flow, the stamp up to which an aligned barrier lets it work.
     std::vector<stamp> cuts;
-    /// Timers do not cut the barrier short before this.
+    /// Before this time, a long run of timers does not make the barrier overtake.
     time_point patient_until{};
 
     /// The newest barrier that overtakes, or the highest number once the job has stopped.

@@ -18,7 +18,7 @@
 
 namespace tidegate::detail {
 
-/// It belongs to the job's home.
+/// Used only on the job's `home` executor.
 template <class = on_use>
 class coordinator {
 public:
@@ -35,10 +35,10 @@ public:
             self->watch->start();
             co_await self->start();
             self->enter(job_phase::running);
-            if (!self->saved_.finished) co_await self->take_checkpoints();
+            if (!self->saved().finished) co_await self->take_checkpoints();
             co_await self->sinks_.flush();
             self->watch->begin_task("the last savepoint has been under way");
-            co_await self->savepoints_.finish(self->saved_.checkpoint);
+            co_await self->savepoints_.finish(self->saved().checkpoint);
         } catch (...) {
             control.fail(std::current_exception());
         }
@@ -50,18 +50,15 @@ public:
         self->enter(job_phase::ended);
         self->watch->stop();
         self->throw_any_failure();
-        co_return self->saved_;
+        co_return self->saved();
     }
 
     void enter(job_phase phase) {
-        phase_ = phase;
         publish([&](job_progress& progress) {
             progress.status.phase = phase;
             if (phase == job_phase::ended) progress.ended = now();
         });
     }
-
-    [[nodiscard]] job_phase phase() const noexcept { return phase_; }
 
     const std::shared_ptr<running_job<>> job;
     const std::shared_ptr<job_watch<>> watch = std::make_shared<job_watch<>>(job);
@@ -71,6 +68,7 @@ private:
     [[nodiscard]] const job_options& options() const noexcept { return control().options; }
     [[nodiscard]] intake<>& sources() const noexcept { return job->network->sources; }
     [[nodiscard]] time_point now() const noexcept { return job->home().now(); }
+    [[nodiscard]] job_summary saved() const { return watch->monitor.progress.read().status.saved; }
 
     void publish(const std::function<void(job_progress&)>& edit) {
         watch->monitor.progress.change(edit);
@@ -85,40 +83,42 @@ private:
         future<recovery_point> recovered = job->store->recover(steps->plan());
         const recovery_point from = co_await std::move(recovered);
         announce(from);
-        std::vector<std::uint64_t> rows(control().plan.sinks.size());
         retries_.last_id = from.checkpoint ? from.checkpoint->id : 0;
-        std::vector<pending_output> outputs(rows.size());
-        for (std::size_t sink = 0; sink < rows.size(); ++sink)
-            outputs[sink] = steps->first_commit(sink);
+        const std::size_t sinks = control().plan.sinks.size();
+        std::vector<pending_output> outputs(sinks);
+        std::vector<std::uint64_t> rows(sinks);
         std::vector<std::string> positions;
-        if (steps->saved) positions = steps->saved->positions;
-        lazy<void> committed = sinks_.commit(std::move(outputs), std::move(positions));
+        if (steps->saved) {
+            outputs = steps->saved->outputs;
+            rows = steps->saved->record.rows;
+            positions = steps->saved->positions;
+        }
+        lazy<void> committed = sinks_.commit(std::move(outputs), positions);
         co_await std::move(committed);
         watch->end_task();
         if (steps->saved) {
-            note_saved(steps->saved->record, steps->saved->positions[0]);
-            rows = steps->saved->record.rows;
-            if (saved_.finished) co_return;
+            note_saved(steps->saved->record, positions[0]);
+            if (saved().finished) co_return;
+        } else if (options().save_to) {
+            is_drained_ = false;  // forces a checkpoint, so that there is one to save
         }
-        if (options().save_to && !steps->saved)
-            is_drained_ = false;  // so that there is one to save
         job->check_is_running();
-        rows_at_start_ = rows;
         writer_.emplace(job, steps->location_for(from), std::move(rows));
         if (from.checkpoint) writer_->measure(*from.checkpoint);
         control().parts.assign(job->network->parts.begin(), job->network->parts.end());
         job_control<>::wake_all(control().parts);
-        publish([&](job_progress& progress) { progress.committed.resize(rows_at_start_.size()); });
         sources().start();
-        publish([&](job_progress& progress) { progress.began = now(); });
+        publish([&](job_progress& progress) {
+            progress.committed = writer_->new_rows;
+            progress.began = now();
+        });
         watch->watch_calls();
     }
 
     void announce(const recovery_point& from) const {
         if (options().on_start) return options().on_start(from);
         for (const damaged_checkpoint& each : from.damaged) {
-            report_unread(make_failure(errc::damaged,
-                                       "the job passed over '" + each.path + "': " + each.cause));
+            report_notice(errc::damaged, "the job passed over '" + each.path + "': " + each.cause);
         }
     }
 
@@ -164,16 +164,14 @@ private:
         lazy<void> committed = sinks_.commit(std::move(writer_->outputs), writer_->positions());
         co_await std::move(committed);
         saved_steps_ = writer_->steps;
-        note_saved(writer_->record, writer_->first_position());
+        note_saved(writer_->record, writer_->positions()[0]);
         savepoints_.end_checkpoint(retries_.last_id);
         writer_->report.elapsed = now() - begun;
         publish([&](job_progress& progress) {
             progress.status.last_checkpoint = writer_->report;
             progress.checkpoint_ended = now();
             ++progress.status.checkpoints;
-            for (std::size_t sink = 0; sink < rows_at_start_.size(); ++sink) {
-                progress.committed[sink] = writer_->record.rows[sink] - rows_at_start_[sink];
-            }
+            progress.committed = writer_->new_rows;
         });
         if (options().on_checkpoint) options().on_checkpoint(writer_->report);
         co_return begun;
@@ -211,8 +209,8 @@ private:
         co_await writer_->publish();
     }
 
-    /// Waits until every part has saved itself. A barrier that `drains` overtakes only once the job
-    /// has got something done, or the job would never end.
+    /// Waits until every part has saved itself. A barrier `drains` if the sources are over. It
+    /// overtakes only after some work has been done, or the job could take checkpoints for ever.
     lazy<void> pass_barrier(checkpoint_id id, time_point overtake_at, bool drains) {
         for (bool has_overtaken = false; !control().has_all_snapshots();) {
             const auto closing = control().closing();
@@ -248,15 +246,15 @@ private:
     }
 
     void note_saved(const job_record& record, const std::string& position) {
-        saved_ = {retries_.last_id, record.is_finished(), 0, 0, position};
+        job_summary summary{retries_.last_id, record.is_finished(), 0, 0, position};
         for (const split_progress& each : record.splits) {
-            saved_.records += each.records;
-            saved_.late += each.late;
+            summary.records += each.records;
+            summary.late += each.late;
         }
-        for (const std::uint64_t rows : record.rows) saved_.results += rows;
+        for (const std::uint64_t rows : record.rows) summary.results += rows;
         is_drained_ = record.is_drained;
         publish([&](job_progress& progress) {
-            progress.status.saved = saved_;
+            progress.status.saved = summary;
             progress.status.checkpoint.reset();
         });
     }
@@ -297,9 +295,6 @@ private:
     job_savepoints<> savepoints_{job};
     job_retries<> retries_{*job, *watch};
     sink_commits<> sinks_{job, retries_};
-    job_phase phase_ = job_phase::created;
-    job_summary saved_;
-    std::vector<std::uint64_t> rows_at_start_;
     std::uint64_t saved_steps_ = 0;
     bool is_drained_ = true;
     bool has_had_last_barrier_ = false;  // the time for closing leaves none for another

@@ -26,7 +26,7 @@ public:
 
     future<job_summary> run() override {
         check_is_home();
-        if (life_->phase() != job_phase::created) {
+        if (std::exchange(has_run_, true)) {
             raise(errc::no_state, "a job runs once; make another one to resume");
         }
         life_->enter(job_phase::restoring);
@@ -62,6 +62,7 @@ private:
 
     thread_owner home_;
     std::shared_ptr<coordinator<>> life_;
+    bool has_run_ = false;
 };
 
 template <class Use>

@@ -50,7 +50,7 @@ struct held_key {
     time_point since{};
 };
 
-/// Of one split, subtask or sink, in this run.
+/// The counts and times of one split, subtask or sink, in this run.
 struct part_reading {
     activity_clock time{};
     std::uint64_t records_in = 0;
@@ -65,7 +65,7 @@ struct part_reading {
     std::uint64_t cache_hits = 0;
     std::uint64_t cache_misses = 0;
 
-    /// These four are set while it lasts.
+    /// Each of the next four is set only while the activity that it names lasts.
     std::optional<time_point> running_since{};  // on a thread, in code that may be the user's
     std::optional<time_point> calling_since{};  // the same for one call, if calls have a timeout
     std::optional<time_point> fetching_since{};

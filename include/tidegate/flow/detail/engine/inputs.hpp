@@ -25,7 +25,7 @@ public:
         [[nodiscard]] batch_of_records& batch() const noexcept { return *first_batch; }
 
         record_channel channel;
-        sleeper* sender = nullptr;  // null if it has all its records already
+        sleeper* sender = nullptr;  // null if the input has all its records already
         std::size_t index = 0;
 
         /// The stamp of the first record, or the sender's frontier if there is none.
@@ -36,7 +36,7 @@ public:
         record_channel::delivery news;
         bool is_marked = false;
 
-        std::size_t finished = 0;  // and not yet told to the sender
+        std::size_t finished = 0;  // records that the sender has not been told of yet
         std::vector<record_channel::batch_ptr> emptied;
     };
 

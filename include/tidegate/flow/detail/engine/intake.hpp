@@ -134,7 +134,7 @@ public:
         return std::pair(title_of_split(*next), next->last_record);
     }
 
-    /// It ends the job once what came before it is committed.
+    /// A source's failure ends the job only once the records before the failure are committed.
     [[nodiscard]] std::exception_ptr source_failure() const {
         const std::lock_guard lock(mutex_);
         return source_failure_;
@@ -165,10 +165,12 @@ public:
                title_of_split(from);
     }
 
-    /// For a failure of the code after a producer, while that failure is being handled.
-    [[noreturn]] void fail_after(producer_id producer, const stamp& at) const {
+    /// For a failure of the code after a producer, while that failure is being handled. `place` is
+    /// where the source has the record, if that is known.
+    [[noreturn]] void fail_after(producer_id producer, const stamp& at,
+                                 const std::string& place = {}) const {
         const flow_plan& plan = control_.plan;
-        const std::string position = position_of(at);
+        const std::string position = position_of(at) + (place.empty() ? "" : " (" + place + ')');
         throw stage_error({producer.is_stage ? plan.stages[producer.index].name
                                              : plan.sources[producer.index].name,
                            "", position},
@@ -245,6 +247,7 @@ private:
         from.is_in_source = false;
         if (!gave_records || control_.stop_reading.stop_requested()) return time_point::min();
         split_progress progress = from.progress;
+        const std::uint64_t first_turn = progress.turn;
         from.is_processing = true;
         // The time in a source that may wait is not work.
         from.reading.running_since = from.never_waits ? began : now();
@@ -254,7 +257,8 @@ private:
         try {
             from.worker.process(progress);
         } catch (...) {
-            fail_after({false, from.source}, from.worker.after.failed_at);
+            fail_after({false, from.source}, from.worker.after.failed_at,
+                       from.worker.place_of_failure(first_turn));
         }
         lock.lock();
         from.is_processing = false;
@@ -293,12 +297,6 @@ private:
             control_.stop_reading.request_stop();
             return std::nullopt;
         }
-    }
-
-    static bool answers_a_stop(const std::exception_ptr& failure) {
-        const std::error_code code = error_code_of(failure);
-        return code == errc::cancelled || code == std::errc::operation_canceled ||
-               code == std::errc::interrupted;
     }
 
     void publish(split& from, const split_progress& progress, bool is_news) {
@@ -361,7 +359,7 @@ private:
     }
 
     job_control<>& control_;
-    bool tells_time_ = false;  // some sink does
+    bool tells_time_ = false;  // some sink passes event time on
     mutable std::mutex mutex_;
     std::exception_ptr source_failure_;
     std::uint64_t steps_ = 0;

@@ -20,16 +20,16 @@ namespace tidegate::detail {
 /// What the coordinator publishes.
 struct job_progress {
     job_status status{};
-    /// From then on, the job's parts are there to stay.
+    /// When the job's parts started. Once it is set, any thread may read those parts.
     std::optional<time_point> began{};
     std::optional<time_point> ended{};
     time_point checkpoint_ended{};
     std::vector<std::uint64_t> committed{};  // rows of each sink, in this run
 
-    /// What the coordinator waits for, unless that is the parts.
+    /// What the coordinator is waiting for. Empty while it waits only for the parts.
     std::string task{};
     time_point task_began{};
-    /// The latest attempt at that has failed.
+    /// The latest attempt at a checkpoint or a commit has failed.
     bool is_retrying = false;
 };
 

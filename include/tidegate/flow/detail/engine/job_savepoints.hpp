@@ -10,7 +10,7 @@
 
 namespace tidegate::detail {
 
-/// It belongs to the job's home.
+/// Used only on the job's `home` executor.
 template <class = on_use>
 class job_savepoints {
 public:

@@ -61,10 +61,6 @@ public:
                 from.store_id};
     }
 
-    [[nodiscard]] pending_output first_commit(std::size_t sink) const {
-        return saved ? saved->outputs[sink] : pending_output();
-    }
-
     /// Throws if the job could not resume from a checkpoint that is not in its directory yet.
     void check_origin(const recovery_point& from, const any_file_system& files) {
         const job_options& options = control().options;
@@ -147,7 +143,7 @@ private:
         // To a sink that the checkpoint does not know, the job is new.
         const recovery_point afresh{{}, {}, from.state_directory, from.store_id};
         for (std::size_t sink = 0; sink < plan.sinks.size(); ++sink) {
-            plan.sinks[sink].writer->check(first_commit(sink),
+            plan.sinks[sink].writer->check(saved ? saved->outputs[sink] : pending_output(),
                                            plan.sinks[sink].is_new ? afresh : from,
                                            plan_check<>::is_repeatable(plan));
         }

@@ -25,7 +25,7 @@ public:
     explicit job_state(const job_control<>& control)
         : write_locks(control.options.subtasks), control_(control) {}
 
-    /// Only the first call makes them.
+    /// Only the first call makes the back ends.
     void make_backends(const any_executor& storage) {
         if (!backends.empty()) return;
         const job_options& options = control_.options;
@@ -37,10 +37,9 @@ public:
         const std::size_t count =
             std::clamp<std::size_t>(first.most_in_a_job(), 1, options.subtasks);
         for (std::size_t index = 0; index < count; ++index) {
-            const key_group_range last = groups_of(first_subtask(index + 1, count) - 1);
-            backends.emplace_back(index == 0 ? first : make(),
-                                  key_group_range{groups_of(first_subtask(index, count)).first,
-                                                  last.end, last.total});
+            backends.emplace_back(
+                index == 0 ? first : make(),
+                groups_of_backend(index, count, options.subtasks, options.key_groups));
             const bool has_caches =
                 backends.back().backend.try_limit_memory(options.memory_budget / 2 / count);
             // An eighth is left for the buffers that such a back end has beside its caches.
@@ -119,17 +118,13 @@ public:
     }
 
     std::deque<shared_backend<>> backends;
-    /// For each subtask. Its stages write to the same key groups of a log.
+    /// One lock for each subtask number, since all stages write to the same key groups of a log.
     std::vector<std::mutex> write_locks;
     std::string mark;
     std::vector<stage_storage> stages;
     std::vector<stored_stage> dropped;  // the checkpoint has them, and the flow does not
 
 private:
-    [[nodiscard]] std::size_t first_subtask(std::size_t backend, std::size_t count) const noexcept {
-        return (backend * control_.options.subtasks + count - 1) / count;
-    }
-
     [[nodiscard]] std::size_t tables() const noexcept {
         return control_.options.subtasks * control_.plan.stages.size();
     }

@@ -17,7 +17,7 @@
 
 namespace tidegate::detail {
 
-/// It belongs to the job's home. Its timers do not keep it alive.
+/// Used only on the job's `home` executor. Its timers do not keep it alive.
 template <class = on_use>
 class job_watch : public std::enable_shared_from_this<job_watch<>> {
 public:
@@ -30,7 +30,7 @@ public:
             set(status_timer_, options().status_every, &job_watch::report_status);
     }
 
-    /// Comes once the parts are there.
+    /// Fails the job if a call has blocked for too long. First called once the parts exist.
     void watch_calls() {
         duration shortest = duration::max();
         for (const auto& stage : job_->network->stages) {
@@ -43,7 +43,7 @@ public:
         set(call_timer_, std::max<duration>(shortest / 4, poll_every), &job_watch::watch_calls);
     }
 
-    /// Says so if `what` is not over within `overdue_after`, and again each time that has doubled.
+    /// Reports `what` as overdue after `overdue_after`, and again whenever the wait has doubled.
     /// Something that `may_take_long` is overdue only while the job gets nothing done.
     void expect(std::string what, bool may_take_long = false) {
         expected_ = std::move(what);
@@ -60,7 +60,7 @@ public:
         });
     }
 
-    /// Also ends what was expected.
+    /// Ends the task of `begin_task`, and the wait of `expect`.
     void end_task() {
         overdue_timer_.cancel();
         expected_.clear();
@@ -129,7 +129,7 @@ private:
             text += ". It is ending with: " + std::string(without_prefix(describe(cause)));
         }
         if (options().on_overdue) return options().on_overdue(text);
-        report_unread(make_failure(errc::timed_out, text));
+        report_notice(errc::timed_out, text);
     }
 
     const std::shared_ptr<running_job<>> job_;

@@ -43,7 +43,7 @@ public:
     std::optional<table_pager<>> pager;  // none if the table is the only copy of the state
 
 protected:
-    /// The part takes nothing meanwhile, and is woken afterwards.
+    /// While the part fetches keys it takes no records. The back end's answer wakes the part.
     [[nodiscard]] bool is_fetching() const noexcept { return is_fetching_; }
 
     key_slot* load(const record_header& record, const batch_of_records& in) final {
@@ -58,7 +58,7 @@ protected:
         return slot.is_loaded && !is_fetching_ ? &slot : nullptr;
     }
 
-    /// Whether the table's next timer is the next of all. If not, the part is woken later.
+    /// Whether no timer in the back end precedes the table's next. If not, the part is woken later.
     bool has_next_timer_at_hand() {
         if (!pager || pager->knows_next_timer()) return true;
         if (!saving_ && may_begin_round() && !run_round(true)) yield();
@@ -181,7 +181,7 @@ private:
         return control().frozen >= last_barrier_passed();
     }
 
-    /// If not, the coordinator wakes the part when the snapshot has begun.
+    /// If no round may begin, the coordinator wakes the part once the snapshot has begun.
     [[nodiscard]] bool may_begin_round() const noexcept {
         return may_evict() || !table.is_over_budget();
     }

@@ -3,12 +3,10 @@
 //     splits => a stage's subtasks => its collector => the next stage's subtasks => ... => a sink
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -119,18 +117,11 @@ private:
         }
     }
 
-    /// Sources, stages and sinks that edges join are one piece. Pieces do not wait for each other.
+    /// Each piece of the flow has its own cut at a barrier, so pieces do not wait for each other.
     void find_pieces() {
         const std::size_t first_stage = plan().sources.size();
         const std::size_t first_sink = first_stage + stages.size();
-        std::vector<std::size_t> piece(first_sink + sinks.size());
-        std::iota(piece.begin(), piece.end(), std::size_t{0});
-        for (const edge_plan& edge : plan().edges) {
-            const std::size_t from =
-                piece[edge.from.index + (edge.from.is_stage ? first_stage : 0)];
-            const std::size_t to = piece[edge.to + (edge.to_stage ? first_stage : first_sink)];
-            std::replace(piece.begin(), piece.end(), to, from);
-        }
+        const std::vector<std::size_t> piece = plan().pieces();
         control_.cuts.resize(piece.size());
         for (const auto& each : sources.splits) each->piece = piece[each->source];
         for (job_part<>* each : parts) {

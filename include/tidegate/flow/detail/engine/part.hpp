@@ -58,7 +58,7 @@ public:
     [[nodiscard]] const std::vector<record_kind>& kinds() const noexcept { return kinds_; }
     [[nodiscard]] const result_order& order() const noexcept { return order_; }
 
-    /// Any thread may call these three, but for a collector's `backlog` and `reading`.
+    /// Any thread may call the next three, except for a collector's `backlog` and `reading`.
     [[nodiscard]] checkpoint_id last_barrier_passed() const noexcept { return passed_; }
 
     [[nodiscard]] std::size_t backlog() {
@@ -116,7 +116,7 @@ protected:
         wake();
     }
 
-    /// Below this, the part has finished everything. `work` keeps it up to date.
+    /// The part has finished all that has a lower stamp. `work` keeps it up to date.
     stamp frontier;
     std::deque<event_time> watermarks;  // of a keyed_job, from the frontier on
     published<part_reading> gauges;

@@ -1,5 +1,4 @@
-// A subtask whose logic never waits. It runs in the order of the stamps, so its results are in
-// order.
+// A subtask whose logic never waits. Calls run in the order of their stamps, and so do results.
 #pragma once
 
 #include <algorithm>
@@ -50,8 +49,7 @@ private:
             if (due.tag != key_timer::expiry) code->fire(site, due.tag);
             after_call(site);
         }
-        if (!slot.timers.empty()) bound = std::min(bound, timer_stamp(slot.timers.first().time));
-        table.file(slot);
+        file(slot);
     }
 
     void send_results() override { send(timer_keys, next_step()); }

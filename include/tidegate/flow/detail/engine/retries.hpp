@@ -15,7 +15,7 @@
 
 namespace tidegate::detail {
 
-/// It belongs to the job's home.
+/// Used only on the job's `home` executor.
 template <class = on_use>
 class job_retries {
 public:
@@ -53,7 +53,7 @@ public:
         co_await run(attempt);
     }
 
-    checkpoint_id last_id = 0;  // that has begun
+    checkpoint_id last_id = 0;  // of the latest checkpoint that has begun
 
 private:
     [[nodiscard]] time_point now() const noexcept { return job_.home().now(); }
@@ -78,9 +78,9 @@ private:
         if (options.on_checkpoint_failure) return options.on_checkpoint_failure(failed);
         const std::error_code code = error_code_of(failed.cause);
         const bool is_ours = code && code.category() == error_category();
-        report_unread(make_failure(is_ours ? static_cast<errc>(code.value()) : errc::io_error,
-                                   "checkpoint " + std::to_string(failed.id) +
-                                       " failed, and the job will try again: " + cause));
+        report_notice(is_ours ? static_cast<errc>(code.value()) : errc::io_error,
+                      "checkpoint " + std::to_string(failed.id) +
+                          " failed, and the job will try again: " + cause);
     }
 
     running_job<>& job_;

@@ -1,4 +1,4 @@
-// All that a job has while it runs. Every task of the job holds it, so it goes with the last task.
+// All that a job has while it runs. Each task of the job holds it, and the last task frees it.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@
 
 namespace tidegate::detail {
 
-/// Only the job's home uses it, but for `control`.
+/// Used only on the job's `home` executor, except that any thread may use `control`.
 template <class = on_use>
 class running_job {
 public:
@@ -87,11 +87,11 @@ private:
     bool is_io_held() {
         const auto source = network ? network->sources.waiting_source() : std::nullopt;
         if (source && control.environment.make_backend && !std::exchange(has_warned_, true)) {
-            report_unread(make_failure(
+            report_notice(
                 errc::would_deadlock,
                 "source \"" + *source + "\" is waiting on io, which has no thread left. If the " +
                     "state back end uses io too, checkpoints wait with it. Give io another " +
-                    "thread, or give the job `reads`"));
+                    "thread, or give the job `reads`");
         }
         return source.has_value();
     }

@@ -13,7 +13,7 @@
 
 namespace tidegate::detail {
 
-/// It belongs to the job's home.
+/// Used only on the job's `home` executor.
 template <class = on_use>
 class sink_commits {
 public:

@@ -67,6 +67,14 @@ public:
         progress.has_ended = !has_more_;
     }
 
+    /// After `process` has thrown: where the source has the record that failed, or empty.
+    /// `first_turn` is the turn of the read's first record.
+    [[nodiscard]] std::string place_of_failure(std::uint64_t first_turn) const {
+        const std::uint64_t index = after.failed_at.turn() - first_turn;
+        if (!after.failed_at.is_record() || index >= buffer_.records->size()) return {};
+        return reader_.place_of(buffer_.records->at(index));
+    }
+
     segment<> after;
     std::string position;                // after the last read
     std::vector<event_time> watermarks;  // that the last read gave, for a keyed_job

@@ -115,7 +115,7 @@ struct split_state {
     turn_jumps<> jumps;
     stamp reached;  // by its own records or by the clock, and not by following the others
     time_point last_news{};
-    time_point last_record{};  // or watermark
+    time_point last_record{};  // when the last record or watermark came
     time_point quiet_until{};  // the source is known to have had nothing up to then
     event_time watermark_at_last_news = start_of_time;
     bool is_idle = false;

@@ -1,6 +1,5 @@
 // One subtask of a keyed stage: takes its records and fires its timers in the order of their
-// stamps. The two classes derived from it differ in how they call the logic, which is plain or
-// waits.
+// stamps. `plain_subtask` and `waiting_subtask` derive from it, and call the logic.
 #pragma once
 
 #include <algorithm>
@@ -64,8 +63,9 @@ public:
         return now;
     }
 
-    /// A call that holds the subtask's thread cannot notice its own timeout, nor that of the calls
-    /// which wait. Those get twice the time, so that the subtask normally notices first.
+    /// While a call blocks the subtask's thread, the subtask can time out no call, so the job's
+    /// home checks too. A call that only waits gets twice its timeout here, so that the subtask
+    /// normally times it out first, and can make a dead letter of its record.
     void fail_if_blocked() {
         const time_point before_reading = now();
         const part_reading known = gauges.read();
@@ -152,7 +152,7 @@ protected:
         return !slot.timers.empty() && !(at < timer_stamp(slot.timers.first().time));
     }
 
-    /// If it is the one that ends the time to live, this also erases the state.
+    /// Popping the timer that ends the state's time to live also erases the state.
     key_timer pop_timer(key_slot& slot) {
         mark_changed(slot);
         const key_timer due = slot.timers.pop();
@@ -166,10 +166,16 @@ protected:
         return due;
     }
 
+    /// Gives the slot back to the table. No record is taken past the slot's next timer.
+    [[gnu::always_inline]] void file(key_slot& slot) {
+        if (!slot.timers.empty()) bound = std::min(bound, timer_stamp(slot.timers.first().time));
+        table.file(slot);
+    }
+
     void after_call(const call_site& site) {
         if (!finishes_every_call) return;
         key_slot& slot = *site.slot;
-        if (!waits_on) time_call(true);  // the next one
+        if (!waits_on) time_call(true);  // times the next call
         if (checks_codecs && slot.has_state) {
             byte_writer encoded;
             slot.encode_state(encoded);

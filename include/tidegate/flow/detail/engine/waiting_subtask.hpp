@@ -41,7 +41,7 @@ private:
         using executor_type = subtask_executor;
     };
 
-    /// With this many unfinished, later turns share an epoch.
+    /// With this many epochs unfinished, later turns share one epoch.
     static constexpr std::size_t max_epochs = 64;
     /// A visit lets the subtask have a turn after this many calls that ended at once.
     static constexpr int max_calls_in_a_row = 1024;
@@ -146,7 +146,7 @@ private:
         return std::max(visit.site.at, timer_stamp(slot.timers.first().time, slot.tag));
     }
 
-    /// The calls of one cause are never parted.
+    /// A visit never pauses between two calls that have one cause.
     [[nodiscard]] bool is_within_cause(const key_visit& visit) const noexcept {
         return visit.has_begun && next_call_of(visit) == visit.site.at;
     }
@@ -320,11 +320,6 @@ private:
         if (--slot.visits == 0) file(slot);
         const bool holds_barrier = calls_.empty() && pending_barrier() != 0;
         if (holds_barrier || has_overdue_timer() || unfinished_.empty()) wake();
-    }
-
-    void file(key_slot& slot) {
-        if (!slot.timers.empty()) bound = std::min(bound, timer_stamp(slot.timers.first().time));
-        table.file(slot);
     }
 
     void end_epoch(epoch_mode mode) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <tidegate/flow/detail/plan.hpp>
+#include <tidegate/flow/detail/status_words.hpp>
 #include <tidegate/flow/job_status.hpp>
 
 namespace tidegate::detail {
@@ -144,8 +145,7 @@ public:
 
     /// Such as `stage "views"`.
     [[nodiscard]] std::string title(std::size_t part) const {
-        constexpr const char* roles[] = {"source \"", "stage \"", "sink \""};
-        return roles[std::size_t(parts[part].role)] + parts[part].name + '"';
+        return title_of(parts[part].role, parts[part].name);
     }
 
     bool is_keyed_job = false;

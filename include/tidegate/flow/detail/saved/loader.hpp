@@ -75,10 +75,8 @@ private:
 
     [[nodiscard]] subtask<>& subtask_for(std::uint64_t stage, const std::string& key) const {
         require(stage < network_.stages.size());
-        const job_options& options = control_.options;
-        const key_group group = key_group_of(key, options.key_groups);
-        return *network_.stages[stage]
-                    .subtasks[subtask_of(group, options.subtasks, options.key_groups)];
+        const key_route route = control_.owners.route_of(hash_of_key(key));
+        return *network_.stages[stage].subtasks[control_.owners.subtask_for(route.group)];
     }
 
     placed place(const queued_record& record) {
@@ -153,9 +151,9 @@ private:
         if (form != key_form::none) {
             header.key =
                 form == key_form::bytes ? batch.add_key(record.key) : word_of_key(form, record.key);
-            header.hash = static_cast<std::uint32_t>(hash_of_key(record.key) >> 32U);
-            header.group =
-                static_cast<std::uint16_t>(key_group_of(record.key, control_.options.key_groups));
+            const key_route route = control_.owners.route_of(hash_of_key(record.key));
+            header.hash = route.hash;
+            header.group = route.group;
         }
         if (one.part->order().counts_keys(one.at)) {
             header.at.order = batch.timer_keys.size();

@@ -75,6 +75,17 @@ struct state_layout {
     }
 };
 
+/// The key groups of one of a job's `backends`, each of which serves a range of whole subtasks.
+inline key_group_range groups_of_backend(std::size_t index, std::size_t backends,
+                                         std::size_t subtasks, std::size_t total) {
+    const auto first_subtask = [&](std::size_t of) {
+        return (of * subtasks + backends - 1) / backends;
+    };
+    key_group_range groups = key_groups_of(first_subtask(index), subtasks, total);
+    groups.end = key_groups_of(first_subtask(index + 1) - 1, subtasks, total).end;
+    return groups;
+}
+
 /// The start of the names of one kind of a stage's entries.
 inline std::string entry_prefix(std::string_view mark, std::uint64_t stage, entry_kind kind) {
     if (kind == entry_kind::key && !mark.empty()) return {};

@@ -119,11 +119,7 @@ private:
         pager.make_room();
         do {
             if (pager.index.can_merge()) pager.index.merge();
-            while (pager.has_batch(true)) {
-                future<state_batch> sent = pager.send(true);
-                pager.receive(co_await std::move(sent));
-                job_->check_is_running();
-            }
+            while (pager.has_batch(true)) co_await send_batch(pager);
         } while (pager.index.can_merge());
     }
 
@@ -142,12 +138,12 @@ private:
                 const timer_note note = timer_note::get(in);
                 subtasks[subtask_with(reader.table.group_of(note.key))]->pager->index.add(note);
             }
-            for (const auto& each : subtasks) co_await send_writes(*each->pager);
+            for (const auto& each : subtasks) co_await send_batch(*each->pager);
         }
         for (const auto& each : subtasks) each->pager->index.end_run();
     }
 
-    lazy<void> send_writes(table_pager<>& pager) const {
+    lazy<void> send_batch(table_pager<>& pager) const {
         job_->check_is_running();
         if (!pager.has_batch(true)) co_return;
         future<state_batch> sent = pager.send(true);

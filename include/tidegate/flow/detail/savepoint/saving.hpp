@@ -20,8 +20,7 @@ struct saving {
         const storage_site target = site_of(job, to);
         const auto held = catalogue<Use>(target).all();
         if (held.empty()) {
-            // Nothing is committed. A directory that cannot be written shows now, and not at the
-            // end.
+            // The file is never committed. It shows now whether the directory can be written.
             (void)target.files.create(join_path(target.directory, "trial"), {});
             return;
         }

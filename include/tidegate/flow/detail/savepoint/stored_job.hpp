@@ -49,12 +49,7 @@ public:
 
     /// The key groups of one of `job.states`. A restore takes any range, and is quickest with this.
     [[nodiscard]] key_group_range groups_of(std::size_t state) const {
-        const std::size_t subtasks = job.record.subtasks;
-        const auto first_subtask = [&](std::size_t index) {
-            return (index * subtasks + job.states.size() - 1) / job.states.size();
-        };
-        return {key_groups_of(first_subtask(state), subtasks, key_groups).first,
-                key_groups_of(first_subtask(state + 1) - 1, subtasks, key_groups).end, key_groups};
+        return groups_of_backend(state, job.states.size(), job.record.subtasks, key_groups);
     }
 
     /// Empty for a back end that does not ship with the library.

@@ -103,7 +103,7 @@ public:
 
     [[nodiscard]] bool has_frozen() const noexcept { return !frozen_.empty(); }
 
-    /// Calls `write` for up to `most` of those slots, which must call `write` here.
+    /// Gives up to `most` frozen slots to `write`, which must call this table's `write`.
     void save_frozen(std::size_t most, std::invocable<key_slot&> auto write) {
         for (; most != 0 && !frozen_.empty(); --most) {
             key_slot& slot = *frozen_.back();

@@ -17,7 +17,7 @@
 
 namespace tidegate::detail {
 
-/// Any thread may call it. As an `entry_sink`, it is only for one that `is_a_log`.
+/// Any thread may call it. Use it as an `entry_sink` only if it `is_a_log`.
 template <class Use = on_use>
 class shared_backend final : public entry_sink {
 public:

@@ -75,8 +75,6 @@ public:
         --size_;
     }
 
-    [[nodiscard]] std::size_t size() const noexcept { return size_; }
-
 private:
     struct entry {
         std::uint64_t tag = 0;

@@ -27,7 +27,7 @@ struct item_range {
     friend bool operator==(const item_range&, const item_range&) = default;
 };
 
-/// The writer and the reader of a key's state have one. Others store a collection whole.
+/// The writer and the reader of a key's state have a keeper. Without one, a collection is whole.
 class item_keeper {
 public:
     virtual ~item_keeper() = default;

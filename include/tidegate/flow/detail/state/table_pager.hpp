@@ -38,7 +38,7 @@ public:
         return due_.empty() ? index.earliest() : due_from_;
     }
 
-    /// Whether the table's next timer is the next of all.
+    /// Whether no timer in the index comes before the table's next timer.
     bool knows_next_timer() {
         timer_queue<>& queue = table_.timers;
         if (index.empty()) return true;
@@ -61,7 +61,7 @@ public:
 
     // The steps of a round, in order.
 
-    /// Fewer if the states are large.
+    /// How many keys one round reads: fewer if their states are large.
     [[nodiscard]] std::size_t keys_in_a_round() const noexcept {
         const std::size_t each = std::max(weight_loaded_ / (loaded_ + 1), table_.slots.slot_size());
         return std::clamp<std::size_t>(round_bytes_ / each, 16, max_batch);
@@ -105,7 +105,7 @@ public:
         });
     }
 
-    /// Whether a batch should go now. Writes can wait for company, since no read passes them.
+    /// Whether a batch should go now. Writes may wait for more writes, since no read passes them.
     [[nodiscard]] bool has_batch(bool may_write) const noexcept {
         return !reads_.empty() || !index.wanting.empty() ||
                (may_write && written_bytes_ > table_.budget / 32);
@@ -277,7 +277,7 @@ private:
     const std::size_t round_bytes_;
 
     std::size_t next_victim_ = 0;
-    std::size_t looks_ = 0;  // that making room may still take
+    std::size_t looks_ = 0;  // how many more slots `make_room` may look at
     std::size_t loaded_ = 0;
     std::size_t weight_loaded_ = 0;
     std::vector<new_note> notes_;

@@ -181,7 +181,7 @@ private:
 
     /// Moves a bucket's entries to `spare_`.
     void empty_bucket(std::size_t index) noexcept {
-        // Or each of the 64 buckets would in time hold on to room for all the entries.
+        // Frees a large buffer. Otherwise each of the 64 buckets would end up with one.
         if (spare_.size() > 65536) spare_ = plain_vector<entry>();
         spare_.clear();
         std::swap(spare_, buckets_[index].entries);

@@ -42,6 +42,13 @@ public:
         if constexpr (is_joint) source_.note_final(position);
     }
 
+    [[nodiscard]] std::string place_of([[maybe_unused]] const void* record) const override {
+        if constexpr (is_joint) {
+            return source_.place_of(*static_cast<const typename Source::record*>(record));
+        }
+        return {};
+    }
+
 private:
     static constexpr bool is_joint = requires(Source& source) {
         { source.joint() } -> std::convertible_to<std::shared_ptr<joint_commit>>;

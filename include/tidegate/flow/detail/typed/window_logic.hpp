@@ -106,20 +106,12 @@ struct sliding_logic : window_types<Key, Record, Value, Value> {
     event_time pane_size = std::gcd(size, slide);
 };
 
-template <class Value>
-struct open_session {
-    event_time last = 0;
-    Value value;
-
-    static auto fields(auto& self) { return named_fields<"last, value">(self.last, self.value); }
-};
-
 /// A key has a timer at or before the end of its oldest session. A record that lengthens a session
 /// leaves the timer, which moves itself when it fires.
 template <class Key, class Record, class Value, class Add, class Merge>
-struct session_logic : window_types<Key, Record, Value, open_session<Value>> {
-    using typename window_types<Key, Record, Value, open_session<Value>>::context;
-    using open_sessions = open_windows<open_session<Value>>;
+struct session_logic : window_types<Key, Record, Value, saved_session<Value>> {
+    using typename window_types<Key, Record, Value, saved_session<Value>>::context;
+    using open_sessions = open_windows<saved_session<Value>>;
 
     [[gnu::always_inline]] void on_record(context& at, Record& given) {
         open_sessions& open = at.state();
@@ -145,18 +137,18 @@ struct session_logic : window_types<Key, Record, Value, open_session<Value>> {
     }
 
     /// Finds or makes the session of a record, and joins the two that the record bridges.
-    [[gnu::noinline]] open_session<Value>& place(context& at, open_sessions& open,
-                                                 event_time time) {
+    [[gnu::noinline]] saved_session<Value>& place(context& at, open_sessions& open,
+                                                  event_time time) {
         const auto [older, newer] = open.around(time);
         const bool touches_older = older.value != nullptr && time <= older.value->last + gap;
         if (newer.value == nullptr || newer.start > time + gap) {
             if (older.value == nullptr) at.set_timer(time + gap);
             return touches_older ? *older.value : open.add(time, {time, initial});
         }
-        open_session<Value> later = std::move(*newer.value);
+        saved_session<Value> later = std::move(*newer.value);
         open.erase(newer.start);
         if (!touches_older) return open.add(time, std::move(later));
-        open_session<Value>& joined = *open.around(time).first.value;
+        saved_session<Value>& joined = *open.around(time).first.value;
         call_to_end(merge, joined.value, std::as_const(later.value));
         joined.last = later.last;
         return joined;
