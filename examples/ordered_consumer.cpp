@@ -11,7 +11,6 @@
 #include <tidegate/adapters/kafka/consumer.hpp>
 #include <tidegate/future.hpp>
 
-#include "support/interrupt.hpp"
 #include "support/kafka_flags.hpp"
 #include "support/run_main.hpp"
 
@@ -39,7 +38,6 @@ void run(int argc, const char* const* argv) {
                        {0ms, 24h});
     flags.parse(argc, argv);
 
-    const support::interrupt_watch interrupt;
     tidegate::mailbox main;
     const auto handle = [&](const tidegate::kafka_record& record,
                             std::stop_token stop) -> tidegate::lazy<void> {
@@ -53,9 +51,9 @@ void run(int argc, const char* const* argv) {
                                        .group = kafka.group,
                                        .topics = {topic},
                                        .retry = {.max_attempts = 1},
-                                       .stop_when_idle = kafka.stop_when_idle},
+                                       .stop_when_idle = kafka.stop_when_idle,
+                                       .close_on_signal = true},
                                       handle};
-    const std::stop_callback on_interrupt(interrupt.token(), [&] { consumer.close(); });
     main.run_until(consumer.run());
 }
 

@@ -57,6 +57,8 @@ void add_window_flags(command_line& flags, window_options& options) {
     flags.add(
         {"--decimal-mark", "auto|point|comma", "The other mark then separates thousands (auto)"},
         [&options](const std::string& name) { options.formats.decimals = mark_named(name); });
+    flags.add({"--epochs", "serial|parallel", "Whether rows wait for earlier watermarks (serial)"},
+              [&options](const std::string& mode) { options.parallel_epochs = is_parallel(mode); });
     flags.add_count({"--max-in-flight", "N", "Most rows in progress at once (6000)"},
                     options.max_in_flight);
     flags.add_duration({"--state-latency", "DURATION", "Delay of each batch in the store (0)"},
@@ -67,8 +69,6 @@ window_options parse_window_options(int argc, const char* const* argv) {
     window_options options;
     command_line flags{"Counts and sums a column by key, in tumbling windows of event time."};
     add_window_flags(flags, options);
-    flags.add({"--epochs", "serial|parallel", "Whether rows wait for earlier watermarks (serial)"},
-              [&options](const std::string& mode) { options.parallel_epochs = is_parallel(mode); });
     flags.parse(argc, argv);
     return options;
 }

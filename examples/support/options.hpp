@@ -35,7 +35,7 @@ void add_reading_flags(command_line& flags, window_options& options);
 /// For a program that has flags of its own as well. `options` must outlive `flags.parse()`.
 void add_window_flags(command_line& flags, window_options& options);
 
-/// For windowed_sum, which has these flags and --epochs. Throws as command_line::parse does.
+/// For a program that has only these flags. Throws as command_line::parse does.
 [[nodiscard]] window_options parse_window_options(int argc, const char* const* argv);
 
 [[nodiscard]] bool is_same_file(const std::string& one, const std::string& other);

@@ -223,6 +223,8 @@ TEST_CASE("any other change is refused with the parts that differ", "[upgrade]")
     CHECK_THAT(refusal<std::uint64_t>("int8"), Contains("turns int8 into uint64"));
     CHECK_THAT(refusal<int>("uint32"), Contains("No rule"));
     CHECK_THAT(refusal<point>("{int32}"), Contains("No rule"));
+    CHECK_THAT(refusal<point>("{x: int32, y: string}"),
+               Contains("string into int32 in the field y"));
     CHECK_THAT((refusal<std::pair<int, int>>("{x: int32, y: int32}")), Contains("No rule"));
     CHECK_THAT((refusal<std::array<int, 2>>("array<int32, 3>")), Contains("No rule"));
     CHECK_THAT(refusal<std::chrono::seconds>("duration<int64, 60s>"), Contains("No rule"));

@@ -3,8 +3,8 @@
 //
 //     struct my_crc {
 //         static constexpr std::uint16_t id = 256;
-//         static std::uint64_t of(std::span<const tidegate::const_bytes> pieces, std::uint64_t
-//         seed);
+//         static std::uint64_t of(std::span<const tidegate::const_bytes> pieces,
+//                                 std::uint64_t seed);
 //     };
 //     const tidegate::any_checksum checksum = my_crc{};
 #pragma once

@@ -40,11 +40,14 @@ concept ignores_repeats = S::idempotent;
 /// over all runs of its job. `commit` may block, its calls come one at a time, and it is never
 /// given no rows. If it throws, it is called again after a pause.
 template <class S, class Row>
-concept row_sink =
-    std::move_constructible<S> && (counts_its_rows<S> || ignores_repeats<S>)&&requires(
-                                      S& sink, std::uint64_t first_row, std::span<const Row> rows) {
-        sink.commit(first_row, rows);
-    };
+concept commits_rows = requires(S& sink, std::uint64_t first_row, std::span<const Row> rows) {
+    sink.commit(first_row, rows);
+};
+
+/// What `stream::write` takes for typed rows.
+template <class S, class Row>
+concept row_sink = std::move_constructible<S> && commits_rows<S, Row> &&
+                   (counts_its_rows<S> || ignores_repeats<S>);
 
 /// A sink or an output whose commits are durable at once, and visible only after `flush()`. The job
 /// calls that when `flush_after()` has passed since a commit, and when it ends.

@@ -6,8 +6,8 @@
 //             const tidegate::partition_id&, tidegate::worker_id producer);
 //         tidegate::future<void> release(const tidegate::release_notice&, const std::stop_token&);
 //         tidegate::future<void> promote(const tidegate::data_set&, const std::stop_token&);
-//         tidegate::future<void> release_data_set(const tidegate::data_set&, const
-//         std::stop_token&);
+//         tidegate::future<void> release_data_set(const tidegate::data_set&,
+//                                                 const std::stop_token&);
 //     };
 //     static_assert(tidegate::shuffle_service<my_service>);
 #pragma once

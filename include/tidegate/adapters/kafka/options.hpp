@@ -56,10 +56,12 @@ struct kafka_consumer_options {
     std::size_t max_in_flight = 10'000;
     std::size_t max_bytes = std::size_t{64} << 20U;
     duration commit_every = std::chrono::seconds(1);
-    /// How long unfinished records may take when their partition is given up.
+    /// How long the records that are taken may need, at `close()` or when their partition moves.
     duration drain_timeout = std::chrono::seconds(10);
     /// The consumer closes itself once it has had nothing to do for this long.
     std::optional<duration> stop_when_idle{};
+    /// SIGINT and SIGTERM close the consumer while it runs. A later signal ends the process.
+    bool close_on_signal = false;
 };
 
 /// What to do with a checkpoint's rows if Kafka has forgotten whether they were sent.

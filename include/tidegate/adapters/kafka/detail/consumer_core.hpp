@@ -16,6 +16,7 @@
 #include <tidegate/adapters/kafka/detail/group_member.hpp>
 #include <tidegate/adapters/kafka/detail/offset_lookup.hpp>
 #include <tidegate/adapters/kafka/detail/record_runner.hpp>
+#include <tidegate/flow/detail/engine/signal_watch.hpp>
 #include <tidegate/future/sleep.hpp>
 
 namespace tidegate::detail::kafka {
@@ -37,9 +38,12 @@ public:
 
     static lazy<void> run(std::shared_ptr<consumer_core> self) {
         *self->self_ = self;
+        std::optional<signal_watch<>> signals;
+        if (self->options_.close_on_signal) signals.emplace();
         self->join();
         while (!self->member_->has_left()) {
             co_await sleep_for(self->home, tick);
+            if (signals && signal_watch<>::has_signal()) self->is_closed_ = true;
             self->turn();
         }
         self->disconnect();
@@ -198,10 +202,12 @@ private:
         const auto* const oldest = each.oldest();
         if (oldest == nullptr) return true;
         if (home.now() < *each.drain_by) return false;
-        report_notice(errc::timed_out, "key \"" + oldest->record.key +
-                                           "\" has outlasted drain_timeout, so " + place.title() +
-                                           " will be handled again from offset " +
-                                           std::to_string(oldest->record.offset));
+        report_notice(errc::timed_out, "drain_timeout has passed with " +
+                                           std::to_string(each.in_flight()) + " records of " +
+                                           place.title() +
+                                           " unfinished, so they will be handled from offset " +
+                                           std::to_string(oldest->record.offset) + " (key \"" +
+                                           oldest->record.key + "\") by its next reader");
         each.abandon();
         return true;
     }

@@ -94,7 +94,7 @@ private:
 
     [[nodiscard]] bool is_closed() const noexcept { return stop_.close.stop_requested(); }
 
-    void heed_signal() const {
+    void heed_signal() {
         if (setup_.options.close_on_signal && signal_watch<>::has_signal())
             stop_.close.request_stop();
     }

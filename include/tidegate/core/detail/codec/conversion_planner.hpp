@@ -56,16 +56,22 @@ private:
     }
 
     [[noreturn]] void ask_for_upgrade(std::size_t from, const std::string& cause) const {
-        refuse(cause +
-               ". To convert the values, give the job a tidegate::upgrade from a type with the "
-               "shape " +
-               std::string(stored_[from].text));
+        std::string text = cause +
+                           ". To convert the values, give the job a tidegate::upgrade from a type "
+                           "with the shape " +
+                           std::string(stored_[from].text);
+        for (const type_upgrade& each : rules_.upgrades) {
+            if (!each.part.empty() && each.part != rules_.part) continue;
+            text += ". The upgrade from " + each.from.shape + " to " + each.to.shape +
+                    " does not fit there";
+        }
+        refuse(text);
     }
 
     [[noreturn]] void refuse_change(std::size_t from, std::size_t to) const {
-        refuse("No rule turns " + std::string(stored_[from].text) + " into " +
-               std::string(now_[to].text) +
-               "; change the type back, or give the job a tidegate::upgrade from the old type");
+        ask_for_upgrade(from, "No rule turns " + std::string(stored_[from].text) + " into " +
+                                  std::string(now_[to].text) +
+                                  (field_.empty() ? "" : " in the field ") + std::string(field_));
     }
 
     /// Returns the index of the step. `is_key` holds inside the key of a set or a map.
@@ -234,11 +240,14 @@ private:
     [[gnu::cold]] conversion_step fields(std::size_t from, std::size_t to, bool is_key) {
         if (now_[now_[to].parts[0]].name.empty()) refuse_change(from, to);
         conversion_step step{conversion_step::fields};
+        const std::string_view outer_field = field_;
         for (const std::size_t field : stored_[from].parts) {
-            const std::size_t kept = find_field(now_, to, stored_[field].name);
+            field_ = stored_[field].name;
+            const std::size_t kept = find_field(now_, to, field_);
             step.parts.push_back(kept != none ? convert(field, now_[to].parts[kept], is_key)
                                               : removed(from, field, to, is_key));
         }
+        field_ = outer_field;
         for (const std::size_t field : now_[to].parts) {
             std::size_t place = find_field(stored_, from, now_[field].name);
             if (place == none) {
@@ -347,6 +356,7 @@ private:
     copy_planner<> copy_stored_{stored_, made_.steps};
     copy_planner<> copy_now_{now_, made_.steps};
     std::vector<std::size_t> planned_;  // each task of `convert`, and then its step
+    std::string_view field_;            // the innermost that is being planned
 };
 
 }  // namespace tidegate::detail

@@ -119,8 +119,10 @@ struct row_count_check {
                                              const pending_output& pending) const {
         if (held >= pending.offset) return held - pending.offset;
         raise(errc::incompatible, "sink \"" + name + "\" has " + std::to_string(held) +
-                                      " rows, and the job has given it " +
-                                      std::to_string(pending.offset));
+                                      " rows, and the checkpoint needs at least " +
+                                      std::to_string(pending.offset) +
+                                      ". Restore the sink's destination, or to start over, empty "
+                                      "it and remove the checkpoints");
     }
 
     /// A job that falls back to an older checkpoint gives rows again that the sink has already.
