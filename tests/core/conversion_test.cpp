@@ -240,7 +240,8 @@ TEST_CASE("an upgrade serves its own two types at any depth, and nothing else", 
     CHECK(becomes(std::pair(cents{150}, cents{25}), std::pair(euros{1.5}, cents{25}), rules));
     CHECK_FALSE(plan<euros>(tidegate::shape_of<euros>(), rules).changes_bytes);
     CHECK_FALSE(refusal<same_shape_as_euros>(tidegate::shape_of<cents>(), rules).empty());
-    CHECK_FALSE(refusal<euros>("{amount: int8}", rules).empty());
+    CHECK_THAT(refusal<euros>("{amount: int8}", rules),
+               Contains("The upgrade from {amount: int32} to") && Contains("does not fit"));
 }
 
 TEST_CASE("upgrades follow one another, and one with a name goes first", "[upgrade]") {
