@@ -15,7 +15,7 @@ target_compile_definitions(model_programs PRIVATE TIDEGATE_NO_NODE_POOL)
 target_compile_options(model_programs PRIVATE -O0 -g1 -fsanitize=thread
     $<$<CXX_COMPILER_ID:GNU>:--param=tsan-instrument-func-entry-exit=0>)
 if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)  # tools need a command for each file
-    set_target_properties(model_programs PROPERTIES UNITY_BUILD ON)
+    set_target_properties(model_programs PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()
 
 # The models come first, so that the linker keeps their watched copy of a shared inline function.

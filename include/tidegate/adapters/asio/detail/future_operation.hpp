@@ -1,7 +1,6 @@
 // The Asio operation that waits for a future, and passes its outcome to a completion handler.
 #pragma once
 
-#include <atomic>
 #include <concepts>
 #include <exception>
 #include <memory>
@@ -22,8 +21,8 @@
 #include <boost/asio/associated_cancellation_slot.hpp>
 #endif
 
+#include <tidegate/adapters/asio/detail/wait_race.hpp>
 #include <tidegate/core/unread_failure.hpp>
-#include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/future/future.hpp>
 
 namespace tidegate::detail {
@@ -56,17 +55,18 @@ concept names_its_executor = std::same_as<
     boost::asio::associated_executor_t<Handler, boost::asio::system_executor>,
     boost::asio::associated_executor_t<Handler, boost::asio::io_context::executor_type>>;
 
-/// The future and a cancellation race for the handler. Only the winner touches it or its executor,
-/// so a future that comes late may outlive the context.
+/// The waiter of a `wait_race`. It keeps the handler's context running until it has posted the
+/// handler.
 template <payload T, names_its_executor Handler>
 class future_operation {
 public:
-    future_operation(Handler handler, std::stop_source stop)
-        : waiting_(std::in_place, std::move(handler)), stop_(std::move(stop)) {}
+    explicit future_operation(Handler handler) : waiting_(std::in_place, std::move(handler)) {}
 
-    static void start(const std::shared_ptr<future_operation>& self, any_future auto source) {
+    static void start(Handler handler, any_future auto source, std::stop_source stop) {
+        using race = wait_race<T, future_operation>;
+        const auto self = std::make_shared<race>(std::move(handler), std::move(stop));
 #if BOOST_VERSION >= 107700
-        auto slot = boost::asio::get_associated_cancellation_slot(self->waiting_->handler);
+        auto slot = boost::asio::get_associated_cancellation_slot(self->waiter.waiting_->handler);
         if (slot.is_connected()) {
             slot.assign([weak = std::weak_ptr(self)](boost::asio::cancellation_type how) {
                 const auto alive = weak.lock();
@@ -74,8 +74,27 @@ public:
             });
         }
 #endif
-        (void)std::move(source).handle(
-            inline_executor{}, [self](result<T>&& outcome) { self->arrive(std::move(outcome)); });
+        race::start(self, std::move(source));
+    }
+
+    static result<T> aborted() {
+        return result<T>(std::make_exception_ptr(
+            boost::system::system_error(boost::asio::error::operation_aborted)));
+    }
+
+    void complete(result<T>&& outcome, bool must_be_read) {
+        auto work = std::move(waiting_->work);
+        outcome_on_its_way sent(std::move(outcome));
+        if (must_be_read) sent.unread = sent.outcome.failure();
+        auto deliver = [handler = std::move(waiting_->handler), sent = std::move(sent)]() mutable {
+            sent.unread = nullptr;
+#if BOOST_VERSION >= 107700
+            boost::asio::get_associated_cancellation_slot(handler).clear();
+#endif
+            asio_signature<T>::call(std::move(handler), std::move(sent.outcome));
+        };
+        waiting_.reset();
+        boost::asio::post(work.get_executor(), std::move(deliver));
     }
 
 private:
@@ -101,52 +120,7 @@ private:
         std::exception_ptr unread;
     };
 
-    static result<T> aborted() {
-        return result<T>(std::make_exception_ptr(
-            boost::system::system_error(boost::asio::error::operation_aborted)));
-    }
-
-    // The flag publishes nothing: both sides were started after `waiting_` was made.
-    bool wins() noexcept { return !is_decided_.exchange(true, std::memory_order_relaxed); }
-
-    void arrive(result<T>&& outcome) {
-        const bool was_stopped = !outcome && is_cancellation(outcome.failure());
-        if (wins()) {
-            const bool must_be_read = !outcome && !was_stopped &&
-                                      error_code_of(outcome.failure()) != errc::executor_closed;
-            complete(was_stopped && stop_.stop_requested() ? aborted() : std::move(outcome),
-                     must_be_read);
-        } else if (!outcome && !was_stopped) {
-            report_unread(outcome.failure());
-        }
-    }
-
-    void cancel() {
-        if (stop_.stop_possible()) {
-            stop_.request_stop();
-        } else if (wins()) {
-            complete(aborted(), false);
-        }
-    }
-
-    void complete(result<T>&& outcome, bool must_be_read) {
-        auto work = std::move(waiting_->work);
-        outcome_on_its_way sent(std::move(outcome));
-        if (must_be_read) sent.unread = sent.outcome.failure();
-        auto deliver = [handler = std::move(waiting_->handler), sent = std::move(sent)]() mutable {
-            sent.unread = nullptr;
-#if BOOST_VERSION >= 107700
-            boost::asio::get_associated_cancellation_slot(handler).clear();
-#endif
-            asio_signature<T>::call(std::move(handler), std::move(sent.outcome));
-        };
-        waiting_.reset();
-        boost::asio::post(work.get_executor(), std::move(deliver));
-    }
-
     std::optional<waiting_handler> waiting_;
-    std::stop_source stop_;
-    std::atomic<bool> is_decided_{false};
 };
 
 struct start_future_operation {
@@ -157,9 +131,8 @@ struct start_future_operation {
                       "whichever thread finishes the future. Write "
                       "asio::bind_executor(executor, handler).");
         if constexpr (names_its_executor<Handler>) {
-            using operation = future_operation<T, Handler>;
-            operation::start(std::make_shared<operation>(std::move(handler), std::move(stop)),
-                             std::move(source));
+            future_operation<T, Handler>::start(std::move(handler), std::move(source),
+                                                std::move(stop));
         }
     }
 };
