@@ -215,33 +215,73 @@ TEST_CASE("a call that times out becomes a dead letter, if it stops when asked",
     CHECK_THAT(tidegate::describe(failure), Contains("on key \"deaf\", at record 4 of source"));
 }
 
-TEST_CASE("calls that start in one turn do not add up to a timeout", "[status]") {
+/// Its calls wait. They run on a thread of their own, while the test moves the clock.
+struct threaded_job {
+    using call = std::function<tidegate::future<void>(tidegate::subtask_executor, std::stop_token)>;
+
+    threaded_job(std::vector<std::string> keys, const call& each) {
+        test::read_all(flow, std::move(keys))
+            .key_by([](const std::string& word) { return word; })
+            .process<int, void>("slow", [each](auto& at, const std::string&) {
+                return each(at.get_executor(), at.stop_token());
+            });
+        const auto here = home.get_executor();
+        outcome =
+            flow.run({here, workers.get_executor(), here, tidegate::memory_file_system{}, "job"},
+                     {.subtasks = 1, .record_timeout = 8s});
+    }
+
+    void pass_after(std::binary_semaphore& event, std::chrono::seconds time) {
+        while (!event.try_acquire()) home.poll();
+        clock.advance(time);
+        home.poll();
+    }
+
+    tidegate::job_summary finish() {
+        while (!outcome.is_ready()) home.poll();
+        return std::move(outcome).get();
+    }
+
     tidegate::manual_clock clock;
     tidegate::manual_executor home{clock};
     tidegate::thread_pool workers{1};
+    tidegate::dataflow flow;
+    tidegate::future<tidegate::job_summary> outcome;
+};
+
+TEST_CASE("calls that start in one turn do not add up to a timeout", "[status]") {
     std::binary_semaphore has_begun(0);
     std::binary_semaphore may_go_on(0);
-    tidegate::dataflow flow;
-    test::read_all(flow, std::vector<std::string>{"a", "b", "c"})
-        .key_by([](const std::string& word) { return word; })
-        .process<int, void>("slow", [&](auto& at, const std::string&) {
-            has_begun.release();
-            may_go_on.acquire();
-            return tidegate::async(at.get_executor(), [] {});
-        });
-    const auto here = home.get_executor();
-    auto outcome =
-        flow.run({here, workers.get_executor(), here, tidegate::memory_file_system{}, "job"},
-                 {.subtasks = 1, .record_timeout = 8s});
+    threaded_job job({"a", "b", "c"}, [&](auto place, const std::stop_token& /*stop*/) {
+        has_begun.release();
+        may_go_on.acquire();
+        return tidegate::async(place, [] {});
+    });
     for (int call = 0; call < 3; ++call) {
-        while (!has_begun.try_acquire()) home.poll();
-        clock.advance(3s);
-        home.poll();
+        job.pass_after(has_begun, 3s);
         may_go_on.release();
     }
-    while (!outcome.is_ready()) home.poll();
-    const tidegate::job_summary done = std::move(outcome).get();
-    CHECK(done.finished);
+    CHECK(job.finish().finished);
+}
+
+TEST_CASE("a call that blocks its thread after a wait gets twice its timeout", "[status]") {
+    std::binary_semaphore is_blocked(0);
+    std::binary_semaphore may_go_on(0);
+    std::stop_token job_stop;
+    threaded_job job({"stuck"}, [&](auto place, const std::stop_token& stop) {
+        job_stop = stop;
+        return tidegate::async(place, [&] {
+            is_blocked.release();
+            may_go_on.acquire();
+        });
+    });
+    job.pass_after(is_blocked, 15s);
+    CHECK_FALSE(job_stop.stop_requested());
+    job.clock.advance(3s);
+    job.home.poll();
+    CHECK(job_stop.stop_requested());
+    may_go_on.release();
+    CHECK_THROWS_WITH(job.finish(), Contains("failed on key \"stuck\": the call has not ended"));
 }
 
 TEST_CASE("a signal closes a job that asked for that, and its windows stay open", "[status]") {

@@ -167,6 +167,21 @@ TEST_CASE_METHOD(call_stage, "a closed executor may destroy a coroutine that own
     CHECK(unread.texts().empty());
 }
 
+// AddressSanitizer sees it if flush() goes on in a batcher that is gone.
+TEST_CASE_METHOD(call_stage, "flush() may end the coroutine that owns its batcher", "[batcher]") {
+    const auto drop_mail = [this](tens::batch_type /*calls*/) { main.cancel(); };
+    tens* owned = nullptr;
+    auto done = tidegate::async(main.get_executor(), [&]() -> tidegate::lazy<int> {
+        tens store{main, drop_mail};
+        owned = &store;
+        co_return co_await ask(store, 1);
+    });
+    REQUIRE(main.run_one());
+    owned->flush();
+    CHECK(take_code(done) == errc::executor_closed);
+    CHECK(in_frame.use_count() == 1);
+}
+
 TEST_CASE_METHOD(call_stage, "a failed call whose coroutine is dropped is reported", "[batcher]") {
     tens store{main, back_end()};
     tidegate::manual_executor other;
