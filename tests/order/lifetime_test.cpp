@@ -162,6 +162,39 @@ TEST_CASE_METHOD(stage, "a task may hold the last reference to its runner", "[ru
     CHECK(take_code(queued) == errc::cancelled);
 }
 
+TEST_CASE_METHOD(stage, "a closed mailbox still ends the tasks of a runner destroyed elsewhere",
+                 "[runner]") {
+    std::optional<tidegate::keyed_runner<std::string>> runner(std::in_place, main);
+    const std::string key(40, 'k');
+    auto capture = std::make_shared<int>();
+    runner->submit(key + "1", slow("ends"));
+    runner->submit(key + "2", slow("dropped"));
+    runner->submit(key + "3", slow("dropped with a queue"));
+    auto queued = runner->submit_with_result(key + "3", std::function([capture] {}));
+    running.at("ends").set_value();
+    main.close();
+    std::thread([&] { runner.reset(); }).join();
+    CHECK(take_code(queued) == errc::executor_closed);
+    running.at("dropped").set_value();
+    running.at("dropped with a queue").set_value();
+    main.poll();
+    CHECK(capture.use_count() == 1);
+}
+
+TEST_CASE_METHOD(stage, "nothing that is derived starts once the mailbox is gone", "[runner]") {
+    std::optional<tidegate::manual_executor> home(std::in_place);
+    plain_runner runner{*home};
+    plain_runner::context* parent = nullptr;
+    runner.submit(1, [&](plain_runner::context& own) {
+        parent = &own;
+        return begin("parent");
+    });
+    home.reset();
+    CHECK(code_thrown_by([&] { parent->derive(2, quick("child")); }) == errc::executor_closed);
+    finish("parent");
+    CHECK(log == names{"parent"});
+}
+
 TEST_CASE("an exception may unwind a mailbox, a pool, a runner and a batcher in any order",
           "[runner][batcher]") {
     const test::unread_failures quiet;

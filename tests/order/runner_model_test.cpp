@@ -261,9 +261,14 @@ private:
     };
 
     struct callable {
-        tidegate::future<void> operator()(context& own) { return home->start(*it, own); }
+        tidegate::future<void> operator()(context& own) { return home->start(*it, &own); }
         trial* home;
         std::unique_ptr<step, leaver> it;
+    };
+
+    /// The runner keeps the key of a task that takes no context in another way.
+    struct without_context : callable {
+        tidegate::future<void> operator()() { return this->home->start(*this->it, nullptr); }
     };
 
     struct slow_step {
@@ -308,7 +313,12 @@ private:
 
     bool offer(step& record) {
         const bool has_room = referee_.has_room_for(record);
-        callable task = wrap(record);
+        if (!record.children.empty()) return offer(wrap(record), has_room);
+        return offer(without_context{wrap(record)}, has_room);
+    }
+
+    bool offer(auto task, bool has_room) {
+        step& record = *task.it;
         const bool accepted =
             random_.one_in(2) ? offer_for_result(task) : offer_without_result(task);
         referee_.expect(accepted == has_room, "admission is exact", &record);
@@ -316,31 +326,31 @@ private:
         return accepted;
     }
 
-    bool offer_without_result(callable& task) {
+    bool offer_without_result(auto& task) {
         const std::size_t key = task.it->key;
         return runner_->try_submit(key, std::move(task));
     }
 
-    bool offer_for_result(callable& task) {
+    bool offer_for_result(auto& task) {
         step& record = *task.it;
         auto outcome = runner_->try_submit_with_result(record.key, std::move(task));
         if (outcome) record.outcome = std::move(*outcome);
         return outcome.has_value();
     }
 
-    tidegate::future<void> start(step& it, context& own) {
+    tidegate::future<void> start(step& it, context* own) {
         referee_.on_start(it);
-        referee_.expect(own.epoch() == it.epoch, "work stays in its epoch", &it);
+        referee_.expect(own == nullptr || own->epoch() == it.epoch, "work stays in its epoch", &it);
         if (!it.derives_late) derive_children(it, own);
-        if (it.is_slow) return slow_.emplace_back(slow_step{&it, &own, {}}).done.get_future();
+        if (it.is_slow) return slow_.emplace_back(slow_step{&it, own, {}}).done.get_future();
         if (it.fails) throw std::runtime_error(it.name());
         return tidegate::make_ready_future();
     }
 
-    void derive_children(const step& parent, context& own) {
+    void derive_children(const step& parent, context* own) {
         for (step* child : parent.children) {
             try {
-                own.derive(child->key, wrap(*child));
+                own->derive(child->key, wrap(*child));
             } catch (const std::exception& refusal) {
                 // A stop drops the child, which check_end() judges. A limit is no loss.
                 const std::string text = refusal.what();
@@ -354,7 +364,7 @@ private:
         std::swap(slow_[random_.below(slow_.size())], slow_.back());
         slow_step chosen = std::move(slow_.back());
         slow_.pop_back();
-        if (chosen.it->derives_late) derive_children(*chosen.it, *chosen.own);
+        if (chosen.it->derives_late) derive_children(*chosen.it, chosen.own);
         if (chosen.it->fails) return chosen.done.set_exception(test::failure(chosen.it->name()));
         chosen.done.set_value();
     }

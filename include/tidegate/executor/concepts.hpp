@@ -73,10 +73,17 @@ template <executor Executor>
 template <class Executor>
 struct serial_traits {
     /// A task that was posted from the executor is never dropped while another of its tasks runs.
+    /// Nor is any other task, unless post_after_close() then accepts it.
     static constexpr bool drops_serially = false;
 
     /// Whether one of the executor's tasks is on this thread's stack.
     static bool is_in_task(const Executor& /*place*/) noexcept { return false; }
+
+    /// Queues a task behind those that a closed executor has yet to run or drop. Returns false, and
+    /// leaves the task to the caller, if there can be none.
+    static bool post_after_close(const Executor& /*place*/, task_node* /*node*/) noexcept {
+        return false;
+    }
 };
 
 /// For a strand, which only its own tasks can be running in.
@@ -85,6 +92,9 @@ struct strand_traits {
     static constexpr bool drops_serially = true;
     static bool is_in_task(const Executor& place) noexcept {
         return place.running_in_this_thread();
+    }
+    static bool post_after_close(const Executor& /*place*/, task_node* /*node*/) noexcept {
+        return false;
     }
 };
 

@@ -43,7 +43,7 @@ public:
     /// The mailbox's thread. Ask while the mailbox exists.
     [[nodiscard]] thread_owner owner() const noexcept { return thread_owner(loop_->owner()); }
 
-    /// Never true on another thread than the mailbox's, even after the mailbox is destroyed.
+    /// True on the mailbox's thread, until the mailbox is destroyed.
     [[nodiscard]] bool running_in_this_thread() const noexcept {
         return loop_->is_owner(generation());
     }
@@ -76,6 +76,10 @@ struct serial_traits<mailbox_executor> {
     static bool is_in_task(const mailbox_executor& place) noexcept {
         return place.loop_->is_local(place.stamp_) && place.loop_->is_running();
     }
+
+    static bool post_after_close(const mailbox_executor& place, task_node* node) noexcept {
+        return place.loop_->shared().post_after_close(place.generation(), node);
+    }
 };
 
 /// Lets a producer that is outside any task run its mailbox while it waits for room.
@@ -89,6 +93,17 @@ public:
     }
 
     static mail_loop* loop_of(const auto& /*other_executor*/) noexcept { return nullptr; }
+
+    /// Runs the mail that is waiting, where waiting is allowed.
+    [[gnu::always_inline]] static void catch_up(const mailbox_executor& place) {
+        mail_loop& loop = *place.loop_;
+        if (loop.is_local(place.generation()) && loop.may_have_mail() && loop.is_mailbox() &&
+            !in_task()) {
+            loop.catch_up();
+        }
+    }
+
+    static void catch_up(const auto& /*other_executor*/) noexcept {}
 };
 
 /// What `mailbox` and `manual_executor` have in common.

@@ -8,7 +8,6 @@
 
 #include <concepts>
 #include <exception>
-#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -32,17 +31,21 @@ public:
     template <class U = detail::stored_t<Response>>
         requires std::convertible_to<U, Response> && (!std::is_void_v<Response>)
     void reply(U&& response) {
-        answer_.emplace(std::in_place, std::forward<U>(response));
+        answer_.value.emplace(std::forward<U>(response));
     }
 
     void reply()
         requires std::is_void_v<Response>
     {
-        answer_.emplace(std::in_place);
+        answer_.value.emplace();
     }
 
     /// Fails this call alone.
-    void fail(std::exception_ptr cause) { answer_.emplace(std::move(cause)); }
+    void fail(std::exception_ptr cause) {
+        if (!cause) detail::raise(errc::invalid_argument, "a failure cannot be a null pointer");
+        answer_.failure = std::move(cause);
+        answer_.value.reset();
+    }
 
     Request request;
 
@@ -50,7 +53,7 @@ private:
     friend detail::call_access;
 
     detail::batch_caller<Response> caller_;
-    std::optional<result<Response>> answer_;
+    detail::answer_slot<Response> answer_;
 };
 
 /// In order of submission. Valid until the back end returns or, if it returns a future, until that
@@ -72,10 +75,17 @@ struct call_access {
     static auto& caller(auto& call) noexcept { return call.caller_; }
 
     /// Gives the caller the back end's answer, from a task of `running`.
-    static void deliver(auto& call, executor_ref running) noexcept {
-        if (call.answer_) [[likely]] {
-            return resume_chain_in(running, call.caller_.answer(std::move(*call.answer_)));
+    [[gnu::always_inline]] static void deliver(auto& call, executor_ref running) noexcept {
+        if (call.answer_.value) [[likely]] {
+            return call.caller_.answer(std::move(*call.answer_.value), running);
         }
+        deliver_failure(call, running);
+    }
+
+private:
+    [[gnu::noinline]] static void deliver_failure(auto& call, executor_ref running) noexcept {
+        if (call.answer_.failure)
+            return call.caller_.fail(std::move(call.answer_.failure), running);
         call.caller_.fail(
             make_failure(errc::broken_promise,
                          "the back end finished a batch without reply() or fail() on a call"));

@@ -22,6 +22,7 @@
 #include <tidegate/order/detail/runner/make_job.hpp>
 #include <tidegate/order/detail/runner/runner_back_pressure.hpp>
 #include <tidegate/order/detail/runner/runner_core.hpp>
+#include <tidegate/order/detail/runner/runner_farewell.hpp>
 #include <tidegate/order/event_timers.hpp>
 #include <tidegate/order/runner_context.hpp>
 #include <tidegate/order/runner_policy.hpp>
@@ -92,15 +93,7 @@ public:
     keyed_runner(const keyed_runner&) = delete;
     keyed_runner& operator=(const keyed_runner&) = delete;
 
-    ~keyed_runner() {
-        if (core_->on_owner()) {
-            core_->cancel();
-        } else {
-            core_->request_cancel();
-            detail::post(get_executor(),
-                         detail::make_owner_task(*core_, [](core& state) { state.cancel(); }));
-        }
-    }
+    ~keyed_runner() { detail::runner_farewell<core>::take_leave_of(*core_); }
 
     /// Any thread.
     [[nodiscard]] executor_type get_executor() const { return core_->get_executor(); }

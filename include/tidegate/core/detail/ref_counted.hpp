@@ -23,8 +23,14 @@ public:
 
     /// The caller must already be covered by a reference.
     [[nodiscard]] ref share() noexcept {
-        references_.fetch_add(1, std::memory_order_relaxed);
+        add_references(1);
         return ref(static_cast<Derived*>(this));
+    }
+
+protected:
+    /// `count` may wrap around and so lower the count, but not to zero.
+    void add_references(std::size_t count) noexcept {
+        references_.fetch_add(count, std::memory_order_relaxed);
     }
 
 private:

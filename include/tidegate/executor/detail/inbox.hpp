@@ -26,8 +26,8 @@ namespace tidegate::detail {
 /// be read without the lock.
 ///
 /// An inbox serves one executor after another. The generation is odd while the inbox is open, and
-/// changes at each open and close. An executor's *handle* is the generation in which the executor
-/// was made. A sleeping thread's *alarm* is the deadline at which it will wake by itself.
+/// rises at each open, close and retire. An executor's *handle* is the generation in which the
+/// executor was made. A sleeping thread's *alarm* is the deadline at which it will wake by itself.
 class TIDEGATE_PROCESS_WIDE inbox {
 public:
     using generation = std::uint64_t;
@@ -57,6 +57,12 @@ public:
         drop_all(std::move(unfired));
     }
 
+    /// The executor, which is closed, is being destroyed.
+    void retire() noexcept {
+        const std::lock_guard guard(lock_);
+        generation_ += 2;
+    }
+
     /// The executor is gone, so its clock need not be kept.
     void forget_clock() noexcept {
         std::function<time_point()> unused;
@@ -74,7 +80,7 @@ public:
         return generation_.load(std::memory_order_acquire) == handle;
     }
 
-    /// Whether the handle's executor, open or closed, is the last that this inbox has served.
+    /// Whether the handle's executor, open or closed, has not been destroyed.
     [[nodiscard]] bool is_latest(generation handle) const noexcept {
         return generation_.load(std::memory_order_acquire) <= handle + 1;
     }
@@ -102,6 +108,16 @@ public:
         if (urgent) set_flag(urgent_flag, true);
         has_tasks_.store(true, std::memory_order_relaxed);
         wake_one(guard);
+    }
+
+    /// Returns false, and leaves the task to the caller, if the handle's executor is destroyed.
+    bool post_after_close(generation handle, task_node* node) noexcept {
+        std::unique_lock guard(lock_);
+        if (!is_latest(handle)) return false;
+        ordinary_.push(node);
+        has_tasks_.store(true, std::memory_order_relaxed);
+        wake_one(guard);
+        return true;
     }
 
     /// Moves every task to the back of the caller's queues.

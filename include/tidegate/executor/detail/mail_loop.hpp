@@ -60,6 +60,8 @@ public:
 
     void retire() noexcept {
         if (running_) abort_with("an executor was destroyed by one of its own tasks");
+        close();
+        inbox_.retire();
         cancel();
         spin_ = nullptr;
         inbox_.forget_clock();
@@ -125,6 +127,11 @@ public:
         std::size_t count = 0;
         while (count < most && run_one()) ++count;
         return count;
+    }
+
+    /// False if catch_up() would do nothing. Owner only.
+    [[nodiscard, gnu::always_inline]] bool may_have_mail() const noexcept {
+        return !ordinary_.empty() || !urgent_.empty() || inbox_.has_tasks() || inbox_.has_timers();
     }
 
     /// Runs as much mail as is waiting now. The loop is not idle afterwards, so idle tasks stay.

@@ -4,7 +4,6 @@
 // million awaits would overflow the stack of a debug build.
 #pragma once
 
-#include <concepts>
 #include <utility>
 
 #include <tidegate/future/lazy.hpp>
@@ -25,14 +24,12 @@ public:
 
     /// Returns true if the outermost coroutine has finished. Otherwise the chain waits, and another
     /// thread may have resumed or freed the host already.
-    template <std::invocable BeforeWait>
-    [[gnu::always_inline]] bool advance(BeforeWait before_wait) noexcept {
+    [[gnu::always_inline]] bool advance() noexcept {
         do {
             orders_.next->handle.resume();
             void* const awaiter = std::exchange(orders_.awaiter, nullptr);
-            if (awaiter == nullptr) continue;
-            before_wait();
-            if (awaiter == &orders_ || orders_.wait(awaiter, *orders_.host)) return false;
+            if (awaiter == &orders_) return false;
+            if (awaiter != nullptr && orders_.wait(awaiter, *orders_.host)) return false;
         } while (orders_.next != nullptr);
         return true;
     }

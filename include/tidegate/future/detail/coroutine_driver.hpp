@@ -41,7 +41,7 @@ private:
 
     /// Returns the continuation that is due, if the coroutine has finished.
     continuation* advance() noexcept {
-        if (!chain_.advance([] {})) return nullptr;
+        if (!chain_.advance()) return nullptr;
         this->store_result(std::move(chain_.outcome).as_result());
         return this->publish();
     }

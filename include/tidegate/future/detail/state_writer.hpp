@@ -2,7 +2,6 @@
 #pragma once
 
 #include <concepts>
-#include <cstdint>
 #include <exception>
 #include <memory>
 #include <utility>
@@ -30,12 +29,6 @@ public:
 
     /// Whether a result is still owed.
     explicit operator bool() const noexcept { return state_ != nullptr; }
-
-    // Hints for a run of results: first the state, and a little later whoever waits on it.
-    void prefetch() const noexcept {
-        prefetch_line(reinterpret_cast<std::uintptr_t>(state_.get()));
-    }
-    void prefetch_consumer() const noexcept { state_->prefetch_consumer(); }
 
     // Each lets go of the state first, as an inline continuation may destroy this object.
 

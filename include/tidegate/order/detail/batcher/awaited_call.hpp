@@ -67,17 +67,18 @@ public:
     template <class Frame>
     [[gnu::always_inline]] void await_suspend(std::coroutine_handle<Frame> self) {
         chain_orders& orders = *self.promise().orders;
-        slot_.host = orders.host;
-        if (!call_.core_->add_quickly(call_.request_, binder())) return orders.wait_for(*this);
+        if (!call_.core_->add_quickly(call_.request_, binder(*orders.host))) [[unlikely]] {
+            return orders.wait_for(*this);
+        }
         call_.core_ = nullptr;
         orders.note_waiting();
     }
 
     /// The slow way may fail the call, and so resume or destroy the coroutine, before it returns.
-    bool wait(coroutine_host& /*host*/) noexcept {
+    bool wait(coroutine_host& host) noexcept {
         try {
             std::exception_ptr refusal =
-                std::exchange(call_.core_, nullptr)->add_slowly(call_.request_, binder());
+                std::exchange(call_.core_, nullptr)->add_slowly(call_.request_, binder(host));
             if (!refusal) return true;
             slot_.failure = std::move(refusal);
         } catch (...) {
@@ -94,8 +95,8 @@ public:
     }
 
 private:
-    auto binder() noexcept {
-        return [this](batch_caller<response>& caller) noexcept { caller.wait_in(slot_); };
+    auto binder(coroutine_host& host) noexcept {
+        return [this, &host](auto& caller) noexcept { caller.wait_in(slot_, host); };
     }
 
     [[noreturn, gnu::cold, gnu::noinline]] void throw_failure() {

@@ -71,14 +71,12 @@ public:
         return std::move(added.refusal);
     }
 
-    future<Response> submit(Request&& request) {
+    [[gnu::always_inline]] future<Response> submit(Request&& request) {
         future<Response> answer;
-        const auto bind = [&answer](auto& caller) { answer = caller.open_future(); };
-        if (add_quickly(request, bind)) return answer;
-        if (std::exception_ptr refusal = add_slowly(request, bind)) {
-            answer = make_failed_future<Response>(std::move(refusal));
+        if (add_quickly(request, opener(answer))) [[likely]] {
+            return answer;
         }
-        return answer;
+        return submit_slowly(std::move(request));
     }
 
     /// Sends what the back end has room for.
@@ -151,8 +149,10 @@ private:
         void deliver_all() noexcept {
             const executor_ref running(&core_.executor_);
             this->consume([running](auto* call, const auto* end) {
-                if (end - call > 4) call_access::caller(call[4]).prefetch();
-                if (end - call > 2) call_access::caller(call[2]).prefetch_consumer();
+                if (end - call > 4) [[likely]] {
+                    call_access::caller(call[4]).prefetch();
+                    call_access::caller(call[2]).prefetch_consumer();
+                }
                 call_access::deliver(*call, running);
             });
         }
@@ -186,6 +186,18 @@ private:
 
         batcher_core& core;
     };
+
+    static auto opener(future<Response>& answer) noexcept {
+        return [&answer](auto& caller) { answer = caller.open_future(); };
+    }
+
+    [[gnu::noinline]] future<Response> submit_slowly(Request request) {
+        future<Response> answer;
+        if (std::exception_ptr refusal = add_slowly(request, opener(answer))) {
+            return make_failed_future<Response>(std::move(refusal));
+        }
+        return answer;
+    }
 
     [[nodiscard]] bool has_room() const noexcept { return in_flight_ < max_in_flight_; }
 

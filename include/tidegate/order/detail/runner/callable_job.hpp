@@ -39,8 +39,13 @@ class callable_job : public runner_job<Types> {
 public:
     using value = job_value_t<Types, F>;
 
+    static constexpr bool sees_key = takes_context<F, Types>;
+
     callable_job(typename Types::core& runner, F&& callable)
         : runner_job<Types>(runner), callable_(std::move(callable)) {}
+    callable_job(const callable_job&) = delete;
+    callable_job& operator=(const callable_job&) = delete;
+    ~callable_job() override {}  // NOLINT(modernize-use-equals-default): callable_ is gone by now
 
     future<value> promise_result()
         requires WantsResult
@@ -67,31 +72,43 @@ protected:
 
     /// Frees the job. Returns the promise of the result, if there is one to keep.
     template <class Job>
-    static auto dispose(Job* job) noexcept {
+    [[gnu::always_inline]] static auto dispose(Job* job) noexcept {
         const std::unique_ptr<Job> self(job);
+        callable_job& base = *job;
+        auto caller = base.take_promise();
+        std::destroy_at(std::addressof(base.callable_));
+        return caller;
+    }
+
+    // A job that waits holds a reference to the core. Each of these gives that up, and ends the
+    // job.
+
+    template <class Job>
+    [[gnu::noinline]] static void report_end(Job& job) noexcept {
+        auto& runner = *job.core;
+        runner.on_ended(job);
+        runner.release_for_job();
+    }
+
+    /// The derived class has let go of whatever it waited for.
+    void report_drop() noexcept {
+        this->core->on_executor_closed();
+        std::destroy_at(std::addressof(callable_));
+        this->core->on_dropped(*this);
+    }
+
+private:
+    auto take_promise() noexcept {
         if constexpr (WantsResult) {
-            callable_job& base = *job;
-            return base.core->state().promises.take(base.promised_);
+            return this->core->state().promises.take(promised_);
         } else {
             return absent<0>{};
         }
     }
 
-    /// The job holds a reference to the core from here on.
-    void hold_core() const noexcept { (void)this->core->share().release(); }
-
-    // Each of these gives that reference up, and frees the job.
-
-    void report_end() noexcept { typename Types::core::ref(this->core)->on_ended(*this); }
-
-    void report_drop() noexcept {
-        const typename Types::core::ref held(this->core);
-        held->on_executor_closed();
-        delete this;
-    }
-
-private:
-    [[no_unique_address]] F callable_;
+    union {
+        F callable_;
+    };
     [[no_unique_address]] std::conditional_t<takes_context<F, Types>, runner_context<Types>,
                                              absent<1>>
         context_{static_cast<runner_job<Types>&>(*this)};

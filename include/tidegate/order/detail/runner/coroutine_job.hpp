@@ -19,24 +19,20 @@ class coroutine_job final : public callable_job<Types, F, WantsResult>, coroutin
 public:
     using callable_job<Types, F, WantsResult>::callable_job;
 
-    bool start() noexcept override {
+    [[gnu::always_inline]] bool start() noexcept override {
         try {
             chain_.begin(*this, this->call());
         } catch (...) {
             chain_.outcome.failure = std::current_exception();
             return true;
         }
-        bool holds_core = false;
-        const auto before_wait = [&] {
-            if (!std::exchange(holds_core, true)) this->hold_core();
-        };
-        if (!chain_.advance(before_wait)) return false;
-        // The wait was over before it began. The caller has a reference of its own.
-        if (holds_core) typename Types::core::ref{this->core}.reset();
+        this->core->hold_for_job();
+        if (!chain_.advance()) return false;
+        this->core->release_for_job();  // the caller has a reference of its own
         return true;
     }
 
-    job_ending finish() noexcept override {
+    [[gnu::always_inline]] job_ending finish() noexcept override {
         if constexpr (WantsResult) {
             result<value> outcome = std::move(chain_.outcome).as_result();
             auto caller = this->dispose(this);
@@ -66,7 +62,7 @@ private:
     }
 
     [[gnu::always_inline]] void run() noexcept override {
-        if (chain_.advance([] {})) this->report_end();
+        if (chain_.advance()) this->report_end(*this);
     }
 
     void drop() noexcept override {

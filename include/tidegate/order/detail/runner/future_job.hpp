@@ -25,7 +25,7 @@ class future_job final : public callable_job<Types, F, WantsResult>, continuatio
 public:
     using callable_job<Types, F, WantsResult>::callable_job;
 
-    bool start() noexcept override {
+    [[gnu::always_inline]] bool start() noexcept override {
         try {
             if constexpr (any_future<returned>) {
                 outcome_ = future_access::take(this->call());
@@ -47,12 +47,12 @@ public:
             outcome_ = failed_with(std::current_exception());
         }
         if (outcome_->is_ready()) return true;
-        this->hold_core();
+        this->core->hold_for_job();
         if (outcome_->attach(this) != nullptr) post(this->core->get_executor(), this);
         return false;
     }
 
-    job_ending finish() noexcept override {
+    [[gnu::always_inline]] job_ending finish() noexcept override {
         auto ended = std::move(outcome_);
         [[maybe_unused]] auto caller = this->dispose(this);
         if (!ended) {
@@ -90,7 +90,7 @@ private:
         return nullptr;
     }
 
-    void run() noexcept override { this->report_end(); }
+    void run() noexcept override { this->report_end(*this); }
 
     void drop() noexcept override {
         // The caller's future is about to fail with this very failure, so it is not unread.
@@ -98,6 +98,7 @@ private:
             outcome_->outcome().failure() == stock_failure<errc::executor_closed>()) {
             outcome_.release()->discard();
         }
+        outcome_.reset();
         this->report_drop();
     }
 

@@ -43,20 +43,24 @@ struct checked_job {
     using value = job_value_t<Types, F>;
 };
 
+/// Returns an `owned_job` of the job's own type, so that starting it at once is no virtual call.
 template <class Types, std::move_constructible F>
-typename Types::job_ptr make_job(typename Types::core& core, F callable) {
+auto make_job(typename Types::core& core, F callable) {
     if constexpr (check_job_callable<F, Types, false>()) {
-        return typename Types::job_ptr(new job_for<Types, F, false>(core, std::move(callable)));
+        using made = job_for<Types, F, false>;
+        return owned_job<made>(new made(core, std::move(callable)));
+    } else {
+        return typename Types::job_ptr();
     }
 }
 
 /// A job, and a future of its result.
 template <class Types, job_callable<Types> F>
-std::pair<typename Types::job_ptr, future<job_value_t<Types, F>>> make_job_with_result(
-    typename Types::core& core, F callable) {
-    auto* job = new job_for<Types, F, true>(core, std::move(callable));
-    typename Types::job_ptr owned(job);
-    return {std::move(owned), job->promise_result()};
+auto make_job_with_result(typename Types::core& core, F callable) {
+    using made = job_for<Types, F, true>;
+    owned_job<made> job(new made(core, std::move(callable)));
+    future<job_value_t<Types, F>> outcome = job->promise_result();
+    return std::pair(std::move(job), std::move(outcome));
 }
 
 }  // namespace tidegate::detail

@@ -5,7 +5,6 @@
 // runner's futures must still settle.
 #pragma once
 
-#include <atomic>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -39,9 +38,6 @@ public:
     template <payload T>
     using handle = entry_of<T>*;
 
-    /// Whether abandon() has been called.
-    [[nodiscard]] bool abandoned() const noexcept { return abandoned_.load(); }
-
     /// Adds a promise and returns its future. After abandon(), the future has failed already and
     /// `out` is left as it was.
     template <payload T>
@@ -49,7 +45,7 @@ public:
         auto made = std::make_unique<entry_of<T>>();
         future<T> promised = made->writer.open();
         std::unique_lock guard(lock_);
-        if (abandoned()) {
+        if (is_abandoned_) {
             guard.unlock();
             made->fail(stock_failure<errc::executor_closed>());
             return promised;
@@ -73,7 +69,7 @@ public:
     template <class = on_use>
     void abandon() noexcept {
         std::unique_lock guard(lock_);
-        abandoned_.store(true);
+        is_abandoned_ = true;
         entry* rest = std::exchange(first_, nullptr);
         guard.unlock();
         while (rest != nullptr) {
@@ -85,14 +81,14 @@ public:
 private:
     bool unlink(entry* mine) noexcept {
         const std::lock_guard guard(lock_);
-        if (abandoned()) return false;  // and `mine` may be freed already
+        if (is_abandoned_) return false;  // and `mine` may be freed already
         (mine->previous != nullptr ? mine->previous->next : first_) = mine->next;
         if (mine->next != nullptr) mine->next->previous = mine->previous;
         return true;
     }
 
     spin_lock lock_;
-    std::atomic<bool> abandoned_{false};
+    bool is_abandoned_ = false;
     entry* first_ = nullptr;
 };
 

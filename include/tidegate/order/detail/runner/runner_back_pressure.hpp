@@ -68,9 +68,7 @@ public:
 
     /// Runs the mail that is waiting. Finishing tasks as soon as their results arrive keeps few in
     /// flight, and those few stay in the cache.
-    void catch_up() const {
-        if (mail_loop* loop = producer_wait::loop_of(core_.get_executor())) loop->catch_up();
-    }
+    [[gnu::always_inline]] void catch_up() const { producer_wait::catch_up(core_.get_executor()); }
 
 private:
     [[gnu::noinline]] static void throw_if_stopped(core_type& core) {

@@ -3,9 +3,11 @@
 
 #include <concepts>
 #include <exception>
+#include <memory>
 
 #include <tidegate/core/allocation.hpp>
 #include <tidegate/executor/task.hpp>
+#include <tidegate/order/detail/runner/active_keys.hpp>
 #include <tidegate/order/detail/runner/key_queue.hpp>
 
 namespace tidegate::detail {
@@ -19,8 +21,11 @@ struct job_ending {
 /// A job is a node of the runner's queues until it starts. From then on it is the task that brings
 /// its callable's result back to the runner's executor. `Types` is the `runner_types`.
 template <class Types>
-class runner_job : public task_node, public pooled {
+class runner_job : public task_node, public key_node<typename Types::key>, public pooled {
 public:
+    /// Whether the task can ask for its key. A derived class may know better.
+    static constexpr bool sees_key = true;
+
     explicit runner_job(typename Types::core& runner) noexcept : core(&runner) {}
     virtual ~runner_job() = default;
 
@@ -36,7 +41,7 @@ public:
 
     typename Types::core* core;
     typename Types::epoch* epoch = nullptr;
-    typename Types::active_key* own_key = nullptr;  // null for an action
+    typename Types::active_key* own_key = nullptr;  // null for an action or a lone task
     task_rank rank;
 };
 
@@ -44,8 +49,12 @@ struct job_discarder {
     void operator()(auto* job) const noexcept { job->discard(); }
 };
 
+/// A job that has not been queued yet.
+template <class Job>
+using owned_job = std::unique_ptr<Job, job_discarder>;
+
 /// Defined in make_job.hpp, which needs the `runner_context` that calls this.
 template <class Types, std::move_constructible F>
-typename Types::job_ptr make_job(typename Types::core& core, F callable);
+auto make_job(typename Types::core& core, F callable);
 
 }  // namespace tidegate::detail

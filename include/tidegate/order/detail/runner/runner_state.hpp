@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -101,16 +102,22 @@ struct runner_state {
         now.waiting = waiting;
         now.keys = keys.size();
         now.epochs = epochs.status();
-        const active_key* deepest = nullptr;
-        const active_key* oldest = nullptr;
-        keys.for_each([&](const active_key& each) {
-            if (deepest == nullptr || each.depth() > deepest->depth()) deepest = &each;
-            if (oldest == nullptr || each.holder_record() < oldest->holder_record()) oldest = &each;
+        using key_type = typename Types::key;
+        const key_type* deepest = nullptr;
+        const key_type* oldest = nullptr;
+        std::uint64_t oldest_record = 0;
+        keys.for_each_key([&](const key_type& key, std::size_t depth, std::uint64_t record) {
+            if (depth > now.deepest_backlog) {
+                deepest = std::addressof(key);
+                now.deepest_backlog = depth;
+            }
+            if (oldest == nullptr || record < oldest_record) {
+                oldest = std::addressof(key);
+                oldest_record = record;
+            }
         });
-        if (deepest == nullptr) return now;
-        now.deepest_key.emplace(deepest->key);
-        now.deepest_backlog = deepest->depth();
-        now.oldest_key.emplace(oldest->key);
+        if (deepest != nullptr) now.deepest_key.emplace(*deepest);
+        if (oldest != nullptr) now.oldest_key.emplace(*oldest);
         return now;
     }
 

@@ -8,6 +8,7 @@
 //     task_schedule          which task starts next, and who gets its key when it ends
 //     runner_core            the loop that runs the user's code on the executor
 //     runner_back_pressure   how a producer waits for room
+//     runner_farewell        how the runner is destroyed
 #pragma once
 
 #include <concepts>
@@ -17,8 +18,8 @@
 
 #include <tidegate/core/detail/intrusive_queue.hpp>
 #include <tidegate/order/detail/epochs/epoch_queue.hpp>
+#include <tidegate/order/detail/runner/active_keys.hpp>
 #include <tidegate/order/detail/runner/key_queue.hpp>
-#include <tidegate/order/detail/runner/key_table.hpp>
 #include <tidegate/order/detail/runner/promise_registry.hpp>
 #include <tidegate/order/detail/runner/runner_job.hpp>
 #include <tidegate/order/detail/timers/timer_fields.hpp>
@@ -63,8 +64,7 @@ struct runner_types {
 
     using core = runner_core<runner_types>;
     using job = runner_job<runner_types>;
-    /// A job that has not been queued yet.
-    using job_ptr = std::unique_ptr<job, job_discarder>;
+    using job_ptr = owned_job<job>;
 
     /// An epoch's trigger or action, as the queue calls it.
     struct action {
@@ -85,8 +85,8 @@ struct runner_types {
         parked_key* parked = nullptr;  // its tasks that are still in the submission_queue
     };
 
-    using table = key_table<Key, key_state, hash, key_equal>;
-    /// A key that has work. The entry is erased when its last task ends.
+    using table = active_keys<Key, job, key_state, hash, key_equal>;
+    /// The entry of a key that has work. It is erased when the key's last task ends.
     using active_key = typename table::entry;
     using position = typename table::position;
 };

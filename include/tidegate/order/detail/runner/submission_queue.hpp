@@ -13,6 +13,7 @@
 
 #include <tidegate/core/result.hpp>
 #include <tidegate/order/detail/runner/admission_rules.hpp>
+#include <tidegate/order/detail/runner/key_table.hpp>
 #include <tidegate/order/detail/runner/runner_state.hpp>
 #include <tidegate/order/epoch.hpp>
 

@@ -2,6 +2,7 @@
 // are discarded after a failure.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <type_traits>
@@ -33,27 +34,35 @@ public:
     using timer_part =
         std::conditional_t<Types::has_timers, runner_timers<Types>, no_timers<Types>>;
 
-    explicit task_schedule(runner_state<Types>& state) noexcept : state_(state) {}
+    task_schedule(runner_options options, typename Types::policy::observer observer)
+        : state_(options, std::move(observer)) {}
 
+    [[nodiscard]] runner_state<Types>& state() noexcept { return state_; }
     [[nodiscard]] timer_part& timers() noexcept { return timers_; }
     [[nodiscard]] runner_waiters<Types>& waiters() noexcept { return waiters_; }
 
-    // Tasks come in. These two return the job if it holds its key, for the caller to start or to
-    // make runnable, and otherwise null.
+    // Tasks come in. These two take the job out of `task`, unless they throw. They return true if
+    // the job holds its key, for the caller to start or to make runnable.
 
-    [[gnu::always_inline]] job* admit(position where, key_type&& key, job_ptr task) {
+    template <std::derived_from<job> Job>
+    [[gnu::always_inline]] bool admit(position where, key_type&& key, owned_job<Job>& task) {
         epoch& during = state_.joined_epoch();
-        active_key& target = activate(where, std::move(key), during);
-        task->rank = {.record = ++state_.submissions};
-        ++state_.in_flight;
-        return join(*task.release(), target, during);
+        // A key's timers hang on its entry.
+        if (Types::has_timers || Job::sees_key || where.found != nullptr) {
+            active_key& target = activate(where, std::move(key), during);
+            return state_.join(count_in(*task.release()), target, during);
+        }
+        state_.keys.insert_lone(*task, std::move(key), where.hash);
+        count_in(*task.release()).epoch = &during;
+        ++during.outstanding;
+        return true;
     }
 
-    job* derive(const job& parent, key_type&& key, job_ptr task) {
+    bool derive(const job& parent, key_type&& key, job_ptr& task) {
         active_key& target = activate(state_.keys.find(key), std::move(key), *parent.epoch);
         task->rank = {.record = parent.rank.record, .ancestors = parent.rank.ancestors + 1};
         ++state_.derived;
-        return join(*task.release(), target, *parent.epoch);
+        return state_.join(*task.release(), target, *parent.epoch);
     }
 
     /// Keeps a task until there is room. A template, so that only its users compile the queue.
@@ -85,20 +94,26 @@ public:
         // Only a derived task can rank before a task that has been given its key, and a timer never
         // gives its key up.
         job& holder = *static_cast<job*>(state_.runnable.pop());
-        if (state_.derived == 0 || timer_part::is_firing(*holder.own_key)) return &holder;
+        if (state_.derived == 0 || holder.is_lone || timer_part::is_firing(*holder.own_key)) {
+            return &holder;
+        }
         return &holder.own_key->first_to_start(holder);
     }
 
-    /// Frees the slot and the key of a task that has ended.
-    [[gnu::always_inline]] void release(const job& ended) noexcept {
-        count_out(ended);
-        free_key(ended);
+    /// Frees the slot and the key of a job that has ended, if it is a task.
+    [[gnu::always_inline]] void release(job& ended) noexcept {
+        if (!Types::has_timers && ended.is_lone) {
+            --state_.in_flight;
+            state_.keys.erase_lone(ended);
+        } else if (ended.own_key != nullptr) {
+            release_entry(ended);
+        }
     }
 
     // The runner stops.
 
     void release_waiters() noexcept {
-        state_.keys.for_each([this](active_key& each) { waiters_.release(each); });
+        state_.keys.for_each_entry([this](active_key& each) { waiters_.release(each); });
     }
 
     [[nodiscard]] bool has_unstarted_work() const noexcept {
@@ -113,7 +128,7 @@ public:
     /// Sets aside every task of a failed epoch that has not started.
     [[gnu::noinline]] void set_aside_failed_work() noexcept {
         state_.has_new_failure = false;
-        state_.keys.for_each([this](active_key& each) {
+        state_.keys.for_each_entry([this](active_key& each) {
             each.remove_waiting([this](job& waiting) { return set_aside_if_failed(waiting); });
             waiters_.release(each);
         });
@@ -121,7 +136,7 @@ public:
         for (task_queue holders = std::move(state_.runnable); task_node* node = holders.pop();) {
             job& holder = *static_cast<job*>(node);
             if (set_aside_if_failed(holder)) {
-                free_key(holder);
+                holder.is_lone ? state_.keys.erase_lone(holder) : free_key(holder);
             } else {
                 state_.runnable.push(node);
             }
@@ -142,8 +157,15 @@ private:
         return timers_.activate_key(state_, std::move(key), where.hash, during);
     }
 
-    static job* join(job& task, active_key& target, epoch& during) noexcept {
-        return runner_state<Types>::join(task, target, during) ? &task : nullptr;
+    job& count_in(job& task) noexcept {
+        task.rank = {.record = ++state_.submissions};
+        ++state_.in_flight;
+        return task;
+    }
+
+    [[gnu::noinline]] void release_entry(const job& ended) noexcept {
+        count_out(ended);
+        free_key(ended);
     }
 
     void count_out(const job& task) noexcept {
@@ -153,15 +175,19 @@ private:
     [[gnu::always_inline]] void free_key(const job& holder) noexcept {
         active_key& held = *holder.own_key;
         if (timers_.hand_over(holder)) return;
-        if (state_.unanswered != 0) {
-            waiters_.release(held);
-            if (held.parked != nullptr) queue_->unpark(*held.parked);
+        if (state_.unanswered != 0) [[unlikely]] {
+            release_waiters_of(held);
         }
         if (job* successor = held.pass_on()) {
             state_.runnable.push(successor);
         } else if (!tasks_overlap || held.depth() == 0) {
             state_.keys.erase(held);
         }
+    }
+
+    [[gnu::noinline]] void release_waiters_of(active_key& held) noexcept {
+        waiters_.release(held);
+        if (held.parked != nullptr) queue_->unpark(*held.parked);
     }
 
     bool set_aside_if_failed(job& task) noexcept {
@@ -172,7 +198,7 @@ private:
         return true;
     }
 
-    runner_state<Types>& state_;
+    runner_state<Types> state_;
     [[no_unique_address]] timer_part timers_{state_};
     runner_waiters<Types> waiters_{state_};
     std::unique_ptr<any_submission_queue> queue_;  // made when async_submit first has to wait

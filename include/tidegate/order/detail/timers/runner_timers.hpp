@@ -115,7 +115,7 @@ public:
         timer_status now{store_.size(), store_.keys(), firing_, {}, watermark()};
         now.target = state_.epochs.open().tag.before;
         if (store_.has_timer_by(end_of_time)) now.next = store_.first_time();
-        state_.keys.for_each([&](const active_key& each) {
+        state_.keys.for_each_entry([&](const active_key& each) {
             if (!has_timer(each, now.next.value_or(end_of_time))) return;
             now.next = each.timers->times.earliest();
         });
