@@ -514,7 +514,7 @@ TEST_CASE("a job on real threads can be stopped and resumed at will", "[keyed_jo
         };
         const auto backend = [&]() -> tidegate::any_state_backend {
             if (round % 3 == 0) return tidegate::memory_backend(io.get_executor());
-            return model::distant_backend(io.get_executor(), io.get_executor(), 0);
+            return test::distant_backend(io.get_executor(), io.get_executor());
         };
         job.emplace(model::source{&on.events, 40, wait}, model::logic{.trips = io.get_executor()},
                     model::torn_output{on.output},

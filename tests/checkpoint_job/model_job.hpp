@@ -20,6 +20,8 @@
 
 #include <tidegate/checkpoint.hpp>
 
+#include "support/distant_backend.hpp"
+
 namespace model {
 
 using tidegate::event_time;
@@ -212,56 +214,6 @@ struct source {
     std::function<void(std::size_t next, const std::stop_token&)> on_read{};
     probe on_resume{};
     std::size_t next = 0;
-};
-
-/// Each batch makes a trip to an executor.
-class distant_backend : tidegate::memory_backend {
-public:
-    distant_backend(const tidegate::any_executor& io, tidegate::any_executor trips,
-                    std::uint64_t inline_below, probe on_trip = {}, probe on_completed = {},
-                    probe on_check = {})
-        : memory_backend(io, {inline_below}),
-          trips_(std::move(trips)),
-          on_trip_(std::move(on_trip)),
-          on_completed_(std::move(on_completed)),
-          on_check_(std::move(on_check)) {}
-
-    using memory_backend::aborted;
-    using memory_backend::scan;
-    using memory_backend::snapshot;
-
-    tidegate::future<void> check(tidegate::checkpoint_id /*id*/,
-                                 tidegate::key_group_range /*groups*/,
-                                 const std::vector<tidegate::saved_state>& /*saved*/,
-                                 const tidegate::snapshot_location& /*where*/) const {
-        if (on_check_) on_check_();
-        return tidegate::make_ready_future();
-    }
-
-    tidegate::future<void> restore(tidegate::checkpoint_id id, tidegate::key_group_range groups,
-                                   std::vector<tidegate::saved_state> saved,
-                                   const tidegate::snapshot_location& where) {
-        if (!where.confirm_writer) throw std::logic_error("a distant store could not be fenced");
-        return memory_backend::restore(id, groups, std::move(saved), where);
-    }
-
-    void completed(tidegate::checkpoint_id /*id*/, tidegate::checkpoint_id /*oldest_kept*/) const {
-        if (on_completed_) on_completed_();
-    }
-
-    tidegate::future<tidegate::state_batch> apply(tidegate::state_batch accesses) {
-        return memory_backend::apply(std::move(accesses))
-            .then(trips_, [on_trip = on_trip_](tidegate::state_batch served) {
-                if (on_trip) on_trip();
-                return served;
-            });
-    }
-
-private:
-    tidegate::any_executor trips_;
-    probe on_trip_;
-    probe on_completed_;
-    probe on_check_;
 };
 
 /// A commit takes two steps, so a crash can leave half of it.

@@ -32,7 +32,7 @@ public:
     void run() {
         for (auto lives = random_.below(6); lives > 0; --lives) {
             const double crash = random_.pick({0.002, 0.005, 0.01});
-            live({.crash = crash, .storage = random_.pick({0.0, 0.0, 0.01})});
+            live({.crash = crash, .storage = random_.pick({0.0, 0.0, 0.01}), .power_loss = 0.5});
         }
         live({});
         insist(finished_ && output_.contents() == expected_, "the output is whole");
@@ -89,7 +89,7 @@ private:
         const tidegate::any_executor trips = scheduler_.make_pool("trips");
         if (random_.below(4) != 0) {
             environment.make_backend = [io, flaky, trips, below = random_.pick({0U, 1000U})] {
-                return tidegate::any_state_backend(model::distant_backend(io, trips, below, flaky));
+                return test::distant_backend(io, trips, {.inline_below = below, .on_trip = flaky});
             };
         }
         const auto use_storage = [this] {

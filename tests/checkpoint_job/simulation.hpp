@@ -47,8 +47,9 @@ public:
         world_.files.set_fault([this](tidegate::file_step, const std::string&) { storage_step(); });
         const auto backend = [this]() -> tidegate::any_state_backend {
             if (make_backend) return make_backend();
-            return distant_backend(io.get_executor(), trips.get_executor(), inline_below, on_trip,
-                                   on_completed);
+            return test::distant_backend(
+                io.get_executor(), trips.get_executor(),
+                {.inline_below = inline_below, .on_trip = on_trip, .on_completed = on_completed});
         };
         const torn_output output{world_.output, [this] { storage_step(); }};
         const tidegate::job_environment places{.home = home.get_executor(),

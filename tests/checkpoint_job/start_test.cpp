@@ -125,8 +125,8 @@ TEST_CASE("a second start that is refused leaves the running job alone", "[keyed
 
     model::process other_backend(on, 0);
     other_backend.make_backend = [&] {
-        return model::distant_backend(other_backend.io.get_executor(), tidegate::inline_executor{},
-                                      0, {}, {}, [] { throw std::runtime_error("unreachable"); });
+        return test::distant_backend(other_backend.io.get_executor(), tidegate::inline_executor{},
+                                     {.on_check = [] { throw std::runtime_error("unreachable"); }});
     };
     CHECK(tidegate::describe(other_backend.finish().failure()) == "unreachable");
 

@@ -4,6 +4,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
+#include <iostream>
+#include <map>
+#include <string>
 #include <vector>
 
 #include <tidegate/executor.hpp>
@@ -20,8 +24,10 @@ bool starts_with(const std::vector<graph::item>& whole, const std::vector<graph:
     return part.size() <= whole.size() && std::equal(part.begin(), part.end(), whole.begin());
 }
 
-/// Returns whether the run rescaled a checkpoint that had queued records.
-bool run_random_flow(tidegate::seeded_scheduler& scheduler) {
+/// How often the seeds have met each kind of event.
+using event_counts = std::map<std::string, std::uint64_t>;
+
+void run_random_flow(tidegate::seeded_scheduler& scheduler, event_counts& met) {
     const std::vector<graph::node> nodes = graph::random_graph(scheduler.random());
     const std::vector<graph::written> expected = graph::one_at_a_time::run(nodes);
     graph::random_flow flow(nodes, [&] {
@@ -48,18 +54,30 @@ bool run_random_flow(tidegate::seeded_scheduler& scheduler) {
         late += nodes[node].what == graph::kind::source ? expected[node].second.size() : 0;
     }
     seeded::insist(done.results == rows && done.late == late, "each row is counted once");
-    return job.restarts.rescaled_queued_records;
+    ++met["seeds"];
+    met["rows checked"] += rows;
+    met["crashes"] += scheduler.faults().crashes;
+    met["storage faults"] += scheduler.faults().storage_faults;
+    met["losses of power"] += scheduler.faults().power_losses;
+    met["rescales"] += job.restarts.rescales;
+    met["seeds that rescaled queued records"] += job.restarts.rescaled_queued_records ? 1U : 0U;
+    met["trips from a tiny cache"] += job.tiny_cache_trips;
 }
 
 }  // namespace
 
-TEST_CASE("a random flow gives the results of one record at a time, through any crash", "[flow]") {
-    int rescaled = 0;
+TEST_CASE("a random flow gives the results of one record at a time, through any crash", "[seeds]") {
+    event_counts met;
     const auto run = [&](tidegate::seeded_scheduler& scheduler) {
-        rescaled += run_random_flow(scheduler) ? 1 : 0;
+        run_random_flow(scheduler, met);
     };
     REQUIRE_NOTHROW(tidegate::for_each_seed(std::max(test::scaled(200), 25), run));
-    CHECK(rescaled > 0);
+    const bool are_seeds_chosen = std::getenv("TIDEGATE_SEEDS") != nullptr;
+    for (const auto& [event, count] : met) {
+        if (are_seeds_chosen) std::cout << event << ": " << count << '\n';
+        CAPTURE(event);
+        CHECK((count > 0 || are_seeds_chosen));
+    }
 }
 
 TEST_CASE("a random flow gives the same on real threads, however it is stopped", "[flow]") {
@@ -82,7 +100,8 @@ TEST_CASE("a random flow gives the same on real threads, however it is stopped",
                                              io.get_executor(), files, "job"};
             if (random.chance(0.5)) {
                 places.make_backend = [&] {
-                    return seeded::distant_backend(io.get_executor(), io.get_executor());
+                    return test::distant_backend(io.get_executor(), io.get_executor(),
+                                                 {.inline_below = 100, .most_in_a_job = 3});
                 };
             }
             const auto stop = [&](const tidegate::checkpoint_report&) {

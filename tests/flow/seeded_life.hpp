@@ -1,5 +1,5 @@
-// Takes a flow to its end under the seeded scheduler, through crashes, stops and storage faults.
-// Each life of the process has other subtasks, barriers, limits and back ends.
+// Takes a flow to its end under the seeded scheduler, through crashes, stops, storage faults and
+// losses of power. Each life of the process has other subtasks, barriers, limits and back ends.
 #pragma once
 
 #include <chrono>
@@ -12,37 +12,14 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/checkpoint/memory_backend.hpp>
 #include <tidegate/flow.hpp>
 #include <tidegate/testing.hpp>
 
+#include "support/distant_backend.hpp"
 #include "support/failures.hpp"
 #include "support/seeded_checks.hpp"
 
 namespace seeded {
-
-/// Each batch makes a trip to an executor, as it would to a server.
-class distant_backend : tidegate::memory_backend {
-public:
-    distant_backend(const tidegate::any_executor& io, tidegate::any_executor trips)
-        : memory_backend(io, {.inline_below = 100}), trips_(std::move(trips)) {}
-
-    using memory_backend::aborted;
-    using memory_backend::completed;
-    using memory_backend::restore;
-    using memory_backend::scan;
-    using memory_backend::snapshot;
-
-    static std::size_t most_in_a_job() { return 3; }
-
-    tidegate::future<tidegate::state_batch> apply(tidegate::state_batch accesses) {
-        return memory_backend::apply(std::move(accesses))
-            .then(trips_, [](tidegate::state_batch served) { return served; });
-    }
-
-private:
-    tidegate::any_executor trips_;
-};
 
 /// A commit may fail before it has stored its rows, or after.
 template <class Row>
@@ -91,7 +68,7 @@ public:
     tidegate::job_summary run() {
         for (auto left = random_.below(5); left > 0; --left) {
             const double crash = random_.pick({0.001, 0.003, 0.01});
-            live({.crash = crash, .storage = random_.pick({0.0, 0.0, 0.03})});
+            live({.crash = crash, .storage = random_.pick({0.0, 0.0, 0.03}), .power_loss = 0.5});
         }
         is_last = true;
         live({});
@@ -103,8 +80,12 @@ public:
     /// Called after each `build`.
     std::function<void(tidegate::job_options&)> adjust = [](tidegate::job_options&) {};
     bool is_last = false;  // of the lives
+    /// The batches that went to a back end from behind a cache of at most `tiny_cache` bytes.
+    std::uint64_t tiny_cache_trips = 0;
 
 private:
+    static constexpr std::size_t tiny_cache = 3000;
+
     void live(const tidegate::fault_chances& faults) {
         const test::unread_failures unread;
         scheduler_.run_process(faults, [&] { run_job(faults.crash > 0); });
@@ -117,15 +98,17 @@ private:
         tidegate::job_environment places{scheduler_.make_mailbox("home"),
                                          scheduler_.make_pool("workers"), io, scheduler_.files(),
                                          "job"};
-        if (random_.chance(0.5)) {
-            places.make_backend = [io, trips = scheduler_.make_pool("trips")] {
-                return tidegate::any_state_backend(distant_backend(io, trips));
-            };
-        }
         tidegate::dataflow flow;
         build_(flow);
         tidegate::job_options options = restarts.watched(choose_options());
         adjust(options);
+        if (random_.chance(0.5)) {
+            test::distant_options how{.inline_below = 100, .most_in_a_job = 3};
+            if (options.memory_budget <= tiny_cache) how.on_trip = [this] { ++tiny_cache_trips; };
+            places.make_backend = [io, how, trips = scheduler_.make_pool("trips")] {
+                return test::distant_backend(io, trips, how);
+            };
+        }
         tidegate::future<tidegate::job_summary> outcome = flow.run(places, std::move(options));
         bool is_cancelled = false;
         if (may_stop && random_.chance(0.3)) {
@@ -159,7 +142,7 @@ private:
                 .max_pending_output = random_.pick<std::size_t>({30, 300, 100'000, 100'000}),
                 .key_groups = 6,
                 .checkpoint_pause = milliseconds(random_.pick({0, 20})),
-                .memory_budget = random_.pick<std::size_t>({0, 3000, 20'000, 1'000'000}),
+                .memory_budget = random_.pick<std::size_t>({0, tiny_cache, 20'000, 1'000'000}),
                 .check_codecs = random_.chance(0.5)};
     }
 

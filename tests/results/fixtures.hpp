@@ -51,6 +51,7 @@ struct site {
     std::string directory = "store";
     tidegate::any_result_retention retention = tidegate::keep_results{};
     tidegate::manual_clock clock{};
+    bool sync = false;
 
     [[nodiscard]] std::string operator/(const std::string& name) const {
         return directory + '/' + name;
@@ -75,7 +76,7 @@ struct site {
 struct process {
     explicit process(const site& at)
         : store(main, tidegate::inline_executor{}, at.files, at.directory,
-                {.retention = at.retention, .clock = at.clock, .sync = false}) {}
+                {.retention = at.retention, .clock = at.clock, .sync = at.sync}) {}
 
     std::error_code create(const std::string& id, const std::string& status = "finished") {
         return code_of(store.create_dirty(id, {status}));

@@ -1,7 +1,6 @@
-// What a result store demands of its file system: exclusive creates, and durable names.
+// What a result store demands of its file system: a create that only one writer wins.
 #include <chrono>
 #include <string>
-#include <utility>
 
 #include "files/spied_files.hpp"
 #include "results/fixtures.hpp"
@@ -11,27 +10,6 @@ namespace {
 
 using namespace tidegate;
 using namespace test;
-
-/// A store that syncs, where `log` has each sync and each removal in order.
-struct syncing_store {
-    explicit syncing_store(const any_result_retention& retention = keep_results{})
-        : at{files, "store", retention},
-          store(main, inline_executor{}, files, "store",
-                {.retention = retention, .clock = at.clock}) {}
-
-    void log_removals() const {
-        files.memory.set_fault([log = files.synced](file_step step, const std::string& path) {
-            if (step == file_step::remove && path.starts_with("store/a."))
-                log->push_back('-' + path);
-        });
-    }
-    [[nodiscard]] names log() const { return std::exchange(*files.synced, {}); }
-
-    spied_files files;
-    site at;
-    manual_executor main;
-    outcome_store store;
-};
 
 TEST_CASE("a file system that ignores create-if-absent is refused before it loses a result",
           "[results]") {
@@ -79,40 +57,6 @@ TEST_CASE("a sweep removes the file of a probe that was killed long ago", "[resu
     at.clock.advance(std::chrono::minutes(10));
     one.sweep();
     CHECK(at.file_names() == names{"0-mine.tg-probe"});
-}
-
-TEST_CASE("a result that another process left is synced before anybody hears of it", "[results]") {
-    syncing_store next;
-    CHECK(process(next.at).create("a") == success);
-    REQUIRE(next.log().empty());
-    SECTION("by the first question") {
-        CHECK(next.store.has_dirty("a").get());
-        CHECK(next.store.has_any("a").get());
-    }
-    SECTION("by a listing") { CHECK(next.store.list_dirty().get().entries.size() == 1); }
-    CHECK(next.log() == names{"store/"});
-}
-
-TEST_CASE("a removed result cannot come back as dirty after a loss of power", "[results]") {
-    SECTION("when mark_clean removes it") {
-        syncing_store one(delete_results{});
-        one.store.create_dirty("a", {"finished"}).get();
-        one.log_removals();
-        one.store.mark_clean("a").get();
-        const names log = one.log();
-        CHECK(names(log.end() - 2, log.end()) == names{"-store/a.tg-result", "store/"});
-    }
-    SECTION("when a sweep does") {
-        syncing_store one(expire_results{life});
-        one.store.create_dirty("a", {"finished"}).get();
-        one.store.mark_clean("a").get();
-        one.at.clock.advance(life);
-        one.log_removals();
-        CHECK(one.store.sweep().get().removed == 1);
-        const names log = one.log();
-        CHECK(names(log.end() - 3, log.end()) ==
-              names{"-store/a.tg-result", "store/", "-store/a.tg-clean"});
-    }
 }
 
 }  // namespace

@@ -58,12 +58,12 @@ TEST_CASE("a full disk is reported once, whichever files it is met in", "[hook]"
     busy.run.is_plain = GENERATE(false, true);
     int trips = 0;
     busy.run.make_backend = [&] {
-        return model::distant_backend(
-            busy.run.io.get_executor(), busy.run.trips.get_executor(), 0, [&] {
-                if (++trips < 5) return;
-                throw error(errc::io_error,
-                            "cannot write '" + std::to_string(trips) + "': disk full");
-            });
+        const auto trip = [&] {
+            if (++trips < 5) return;
+            throw error(errc::io_error, "cannot write '" + std::to_string(trips) + "': disk full");
+        };
+        return test::distant_backend(busy.run.io.get_executor(), busy.run.trips.get_executor(),
+                                     {.on_trip = trip});
     };
 
     check_failure(busy.end(), errc::io_error, "disk full");
@@ -78,8 +78,8 @@ TEST_CASE("a lost server is reported once, in whichever words each subtask meets
         const auto trip = [&, words = "broke off in way " + std::to_string(++made)] {
             if (++trips >= 5) throw error(errc::io_error, words);
         };
-        return model::distant_backend(busy.run.io.get_executor(), busy.run.trips.get_executor(), 0,
-                                      trip);
+        return test::distant_backend(busy.run.io.get_executor(), busy.run.trips.get_executor(),
+                                     {.on_trip = trip});
     };
 
     check_failure(busy.end(), errc::io_error, "broke off");

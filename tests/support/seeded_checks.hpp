@@ -2,16 +2,14 @@
 #pragma once
 
 #include <cstddef>
-#include <stdexcept>
+#include <cstdint>
 #include <string>
 
 #include <tidegate/flow.hpp>
 
-namespace seeded {
+#include "support/insist.hpp"
 
-inline void insist(bool holds, const std::string& promise) {
-    if (!holds) throw std::logic_error("it is not true that " + promise);
-}
+namespace seeded {
 
 inline void check_is_planted(const std::string& failure) {
     insist(failure.find("simulated fault") != std::string::npos,
@@ -29,6 +27,7 @@ public:
                 id == last_.id && last_.channel_bytes > 0 && subtasks != last_subtasks_;
         };
         options.on_checkpoint = [this, subtasks = options.subtasks](const auto& report) {
+            if (last_subtasks_ != 0 && last_subtasks_ != subtasks) ++rescales;
             last_ = report;
             last_subtasks_ = subtasks;
         };
@@ -37,6 +36,8 @@ public:
 
     /// Whether a life ended with queued records in its checkpoint, and the next was rescaled.
     bool rescaled_queued_records = false;
+    /// The checkpoints that had another number of subtasks than the one before.
+    std::uint64_t rescales = 0;
 
 private:
     tidegate::checkpoint_report last_;

@@ -220,6 +220,27 @@ TEST_CASE("a storage fault may come after the change, and never leaves a gap", "
     CHECK(endings == std::set<std::string>{"done whole", "failed none", "failed whole"});
 }
 
+TEST_CASE("a loss of power takes only what was not synced, and faults are counted", "[testing]") {
+    std::set<std::size_t> files_left;
+    for (std::uint64_t seed = 0; seed < 20; ++seed) {
+        seeded_scheduler scheduler(seed);
+        const auto write = [&](const std::string& path, bool sync) {
+            return [&, path, sync] { write_file(scheduler.files(), path, "1", {.sync = sync}); };
+        };
+        CHECK(scheduler.run_process({}, write("a/synced", true)));
+        CHECK(scheduler.run_process({}, write("b/unsynced", false)));
+        CHECK_THROWS(scheduler.run_process({.storage = 1}, write("c/failed", true)));
+        CHECK(scheduler.disk().list("").size() == 2);
+        CHECK_FALSE(scheduler.run_process({.crash = 1, .power_loss = 1},
+                                          [&] { scheduler.files().sync_directory("b"); }));
+        CHECK(read_file(scheduler.disk(), "a/synced") == "1");
+        files_left.insert(scheduler.disk().list("").size());
+        const tidegate::fault_counts met = scheduler.faults();
+        CHECK((met.crashes == 1 && met.storage_faults == 1 && met.power_losses == 1));
+    }
+    CHECK(files_left == std::set<std::size_t>{1, 2});
+}
+
 TEST_CASE("what a scheduler handed out may outlive it", "[testing]") {
     std::optional<seeded_scheduler> scheduler(0);
     const auto pool = scheduler->make_pool();

@@ -12,7 +12,9 @@
 
 namespace tidegate {
 
-enum class file_step { open, read, create, write, commit, list, remove };
+/// Only a file system that `can_lose_power` has the step `sync`, whose path is a directory. That
+/// step also ends each commit that syncs, when the file has appeared already.
+enum class file_step { open, read, create, write, commit, list, remove, sync };
 
 /// Sees a step before it has any effect, on the thread that takes it and with no lock held. If it
 /// throws, the step fails with that exception. It may block, and may use the file system.

@@ -59,7 +59,9 @@ struct write_options {
     /// If false, `commit` fails with `errc::already_exists` where a file is there by then. Of two
     /// writers that race, exactly one wins.
     bool overwrite = false;
-    /// `commit` returns only once the file would survive a loss of power.
+    /// `commit` returns only once the file would survive a loss of power, and so would the earlier
+    /// creations and removals in its directory. If `commit` fails, the file may show and not be
+    /// safe.
     bool sync = false;
     std::stop_token stop{};
     file_permissions permissions{};

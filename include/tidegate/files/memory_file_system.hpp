@@ -1,5 +1,5 @@
 // Code that stores files must be tested against a store that fails. This `file_system` is in
-// memory, and any step of it can be made to fail or to wait.
+// memory. Any step of it can be made to fail or to wait, and it can lose power.
 //
 //     const tidegate::memory_file_system store;
 //     tidegate::write_file(store, "a", "kept");
@@ -9,7 +9,9 @@
 //     tidegate::write_file(store, "b", "lost");  // throws, and leaves no file
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <utility>
@@ -23,17 +25,38 @@
 
 namespace tidegate {
 
+struct memory_file_options {
+    /// Keeps track of what has not been synced, which `lose_power` needs.
+    bool can_lose_power = false;
+};
+
 /// Copies share the files and the fault. Paths are compared as text, so it can be mounted under any
 /// scheme. A directory exists while there is a file under it, and `list("")` gives every file.
 class memory_file_system {
 public:
     template <class = detail::on_use>
-    memory_file_system() : store_(std::make_shared<detail::memory_store<>>()) {}
+    memory_file_system() : memory_file_system(memory_file_options()) {}
+    template <class = detail::on_use>
+    explicit memory_file_system(memory_file_options options)
+        : store_(std::make_shared<detail::memory_store<>>(options.can_lose_power)) {}
 
     /// Also applies to the readers and writers that are open. An empty function clears it.
     template <class = detail::on_use>
     void set_fault(file_fault fault) const {
         store_->set_fault(std::move(fault));
+    }
+
+    /// Forgets what has not been synced. A file's bytes are safe if it was written with `sync`. Its
+    /// creation, replacement or removal is safe once its directory has been synced, by
+    /// `sync_directory` or by the commit of any file there that has `sync`.
+    ///
+    /// With a seed, an arbitrary part of the rest survives, as on a real disk: each change of a
+    /// name by itself, and a file's bytes whole, cut short, or ending in zeros.
+    ///
+    /// Stop the code that uses the files first. Throws `errc::no_state` without `can_lose_power`.
+    template <class = detail::on_use>
+    void lose_power(std::optional<std::uint64_t> seed = std::nullopt) const {
+        store_->lose_power(seed);
     }
 
     template <class Use = detail::on_use>
@@ -57,14 +80,25 @@ public:
     [[nodiscard]] std::vector<file_info> list(const std::string& directory,
                                               const std::stop_token& stop = {}) const {
         store_->begin(file_step::list, directory, stop);
-        const bool is_prefix = directory.empty() || directory.ends_with('/');
-        return store_->starting_with(is_prefix ? directory : directory + '/');
+        return store_->starting_with(detail::prefix_of(directory));
     }
 
     template <class = detail::on_use>
     void remove(const std::string& path) const {
         store_->begin(file_step::remove, path, {});
         store_->erase(path);
+    }
+
+    template <class = detail::on_use>
+    void sync_directory(const std::string& directory) const {
+        store_->sync(directory);
+    }
+
+    /// An empty directory does not show, so this matters only to `lose_power`.
+    template <class = detail::on_use>
+    void remove_empty_directories(const std::string& directory,
+                                  const name_filter& is_unwanted) const {
+        store_->remove_empty_directories(directory, is_unwanted);
     }
 
     static storage_kind storage_of(const std::string& /*path*/) noexcept {

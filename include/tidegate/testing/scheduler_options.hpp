@@ -36,6 +36,16 @@ struct fault_chances {
     double crash = 0;
     /// That a storage step fails with `errc::io_error`.
     double storage = 0;
+    /// That the power fails as the process ends, whether it has crashed or not. The files then
+    /// lose an arbitrary part of what has not been synced, by this process or an earlier one.
+    double power_loss = 0;
+};
+
+/// How many faults of each kind a run has had.
+struct fault_counts {
+    std::uint64_t crashes = 0;
+    std::uint64_t storage_faults = 0;
+    std::uint64_t power_losses = 0;
 };
 
 /// Names the seed, the cause, and how to replay it. It is not a `tidegate::error`, so that a test

@@ -39,7 +39,8 @@ class seeded_scheduler {
 public:
     template <class = detail::on_use>
     explicit seeded_scheduler(std::uint64_t seed, scheduler_options options = {})
-        : run_(std::make_shared<detail::seeded_run<>>(seed, std::move(options))) {
+        : run_(std::make_shared<detail::seeded_run<>>(seed, std::move(options))),
+          disk_(memory_file_options{.can_lose_power = true}) {
         check_chance(run_->options.jump_chance, "jump_chance");
         if (std::min(run_->options.longest_task, run_->options.longest_jump) < duration::zero()) {
             detail::raise(errc::invalid_argument,
@@ -125,6 +126,7 @@ public:
     bool run_process(const fault_chances& faults, const callback<void()>& program) {
         check_chance(faults.crash, "crash");
         check_chance(faults.storage, "storage");
+        check_chance(faults.power_loss, "power_loss");
         if (run_->faults || detail::in_task()) {
             detail::raise(errc::protocol_error, "run_process was called in a process or a task");
         }
@@ -136,6 +138,7 @@ public:
         run_->die();
         drop_queues_from(outside_process_);
         run_->forget_process();
+        if (faults.power_loss > 0 && random().chance(faults.power_loss)) lose_power();
         throw_if_stuck();
         if (!crashed) std::move(outcome).value();
         return !crashed;
@@ -156,6 +159,7 @@ public:
     [[nodiscard]] std::uint64_t seed() const noexcept { return run_->seed; }
     /// The tasks that have run.
     [[nodiscard]] std::uint64_t steps() const noexcept { return run_->steps; }
+    [[nodiscard]] fault_counts faults() const noexcept { return run_->counts; }
     /// A hash of every choice of task, storage step, fault and note so far, with their times.
     [[nodiscard]] std::uint64_t digest() const noexcept { return run_->digest; }
 
@@ -222,6 +226,13 @@ private:
     void drop_queues_from(std::size_t first) {
         for (std::size_t each = first; each < queues_.size(); ++each) queues_[each]->cancel();
         queues_.resize(first);
+    }
+
+    template <class = detail::on_use>
+    void lose_power() const {
+        run_->record("power loss");
+        ++run_->counts.power_losses;
+        disk_.lose_power(random().next());
     }
 
     // The tasks go first, while what they refer to is still there.

@@ -7,26 +7,36 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <tidegate/core/detail/deferred.hpp>
 #include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/error.hpp>
+#include <tidegate/files/detail/unsynced_changes.hpp>
 #include <tidegate/files/file_copier.hpp>
 #include <tidegate/files/file_fault.hpp>
 #include <tidegate/files/file_system.hpp>
 
 namespace tidegate::detail {
 
+/// What the paths of the files under `directory` start with.
+inline std::string prefix_of(const std::string& directory) {
+    return directory.empty() || directory.ends_with('/') ? directory : directory + '/';
+}
+
 /// What the copies of one `memory_file_system` share with its readers and writers.
 template <class Use = on_use>
 class memory_store {
 public:
     using contents = deferred<std::shared_ptr<const std::vector<std::byte>>, Use>;
+
+    explicit memory_store(bool can_lose_power) : can_lose_power_(can_lose_power) {}
 
     void set_fault(file_fault fault) {
         auto next = fault ? std::make_shared<const file_fault>(std::move(fault)) : nullptr;
@@ -50,17 +60,20 @@ public:
         return found->second;
     }
 
-    void put(const std::string& path, contents bytes, bool overwrite) {
-        const std::string inside = path + '/';
+    void put(const std::string& path, contents bytes, const write_options& options) {
         const std::lock_guard lock(mutex_);
-        if (const auto next = files_.lower_bound(inside);
-            next != files_.end() && next->first.starts_with(inside)) {
+        if (is_directory(path)) {
             raise(errc::invalid_argument, "cannot create '" + path + "': it is a directory");
         }
-        if (!overwrite && files_.contains(path)) {
+        if (!options.overwrite && files_.contains(path)) {
             raise(errc::already_exists, "cannot create '" + path + "': the file exists");
         }
-        files_[path] = std::move(bytes);
+        contents& place = files_[path];
+        if (can_lose_power_) {
+            unsynced_.note_name(path, place);
+            if (!options.sync) unsynced_.note_bytes(path, bytes);
+        }
+        place = std::move(bytes);
     }
 
     std::vector<file_info> starting_with(const std::string& prefix) const {
@@ -75,12 +88,45 @@ public:
 
     void erase(const std::string& path) {
         const std::lock_guard lock(mutex_);
-        files_.erase(path);
+        const auto gone = files_.extract(path);
+        if (gone && can_lose_power_) unsynced_.note_name(path, gone.mapped());
+    }
+
+    void sync(const std::string& directory) {
+        if (!can_lose_power_) return;
+        const std::string prefix = directory == "." ? "" : prefix_of(directory);
+        begin(file_step::sync, prefix, {});
+        const std::lock_guard lock(mutex_);
+        unsynced_.sync(prefix);
+    }
+
+    void remove_empty_directories(const std::string& parent, const name_filter& is_unwanted) {
+        const std::string prefix = prefix_of(parent);
+        const std::lock_guard lock(mutex_);
+        unsynced_.note_removed_directories(prefix, [&](const std::string& path) {
+            return !is_directory(path) && is_unwanted(std::string_view(path).substr(prefix.size()));
+        });
+    }
+
+    void lose_power(std::optional<std::uint64_t> seed) {
+        if (!can_lose_power_) {
+            raise(errc::no_state, "lose_power needs a memory_file_system with `can_lose_power`");
+        }
+        const std::lock_guard lock(mutex_);
+        unsynced_.take_back(files_, seed);
     }
 
 private:
+    [[nodiscard]] bool is_directory(const std::string& path) const {
+        const std::string inside = path + '/';
+        const auto next = files_.lower_bound(inside);
+        return next != files_.end() && next->first.starts_with(inside);
+    }
+
+    const bool can_lose_power_;
     mutable std::mutex mutex_;
     std::map<std::string, contents> files_;
+    unsynced_changes<Use> unsynced_;
     std::shared_ptr<const file_fault> fault_;
 };
 
@@ -123,7 +169,16 @@ public:
         bytes_ = std::move(bytes);
     }
 
-    void commit() { store_->put(path_, take_bytes(file_step::commit), options_.overwrite); }
+    void commit() {
+        add_name();
+        sync_name();
+    }
+
+    // The two halves of a commit. As on a disk, a process may die between them.
+    void add_name() { store_->put(path_, take_bytes(file_step::commit), options_); }
+    void sync_name() const {
+        if (options_.sync) store_->sync(directory_holding(path_));
+    }
 
 private:
     using byte_vector = deferred<std::vector<std::byte>, Use>;

@@ -80,24 +80,27 @@ public:
     void create(const std::string& id, const std::function<void(byte_writer&)>& put_result) const {
         check_exclusion();
         if (!has_clean(id) && publish(id, result_part, put_result)) return;
+        sync_names();
         raise(errc::already_exists,
               "the id '" + escape_id(id) + "' has a result in '" + prefix_ + "' already");
     }
 
     void mark_clean(const std::string& id) const {
-        if (has_clean(id)) return;
+        if (has_clean(id)) return sync_names();
         // It is read through, so that nothing damaged or foreign is ever given up for removal.
         if (!load(id, result_part)) {
+            sync_names();
             raise(errc::not_found,
                   "the id '" + escape_id(id) + "' has no result in '" + prefix_ + "'");
         }
         if (options_.retention.keep_for(id).count() <= 0) {
-            return remove_result(id);
+            return remove(id, result_part);
         }
-        // Losing a race to another mark is as good as winning it.
-        (void)publish(id, mark_part, [&](byte_writer& out) {
+        const auto put_time = [&](byte_writer& out) {
             codec<std::int64_t>::encode(options_.clock.since_epoch().count(), out);
-        });
+        };
+        // Losing a race to another mark is as good as winning it.
+        if (!publish(id, mark_part, put_time)) sync_names();
     }
 
     /// Nothing if the entry is not clean.
@@ -110,8 +113,8 @@ public:
 
     /// For a clean entry, and for one sweep at a time.
     void erase(const std::string& id) const {
-        if (load(id, result_part)) remove_result(id);
-        files_.remove(path_of(id, mark_part));
+        if (load(id, result_part)) remove(id, result_part);
+        remove(id, mark_part);
     }
 
     /// Comes before a write that only one process may win. Once it has passed, it does no I/O.
@@ -185,26 +188,31 @@ private:
 
     [[nodiscard]] std::optional<any_file_reader> try_open(const std::string& path) const {
         auto file = if_found([&] { return files_.open(path, stop_); });
-        if (file && !has_synced_) sync_names();
+        if (settled_doubts_ != doubts_) sync_names();
         return file;
     }
 
-    /// A process that was killed may have named a file and not synced the name. Whoever acts on
-    /// that file must not lose it to a loss of power afterwards.
+    /// A change whose process was killed, or whose call failed, may show and not be durable. An
+    /// answer that rests on such a change must not turn false after a loss of power.
     void sync_names() const {
+        const std::uint64_t doubts = doubts_;
         if (options_.sync) files_.sync_directory(prefix_);
-        has_synced_ = true;
+        settled_doubts_ = doubts;
     }
 
-    /// A result that came back after a loss of power, without its mark, would be dirty again.
-    void remove_result(const std::string& id) const {
-        files_.remove(path_of(id, result_part));
+    /// The sync keeps a loss of power from bringing back a result without its mark, which would be
+    /// dirty again, or a mark beside the id's next result, which would be born clean.
+    void remove(const std::string& id, part which) const try {
+        files_.remove(path_of(id, which));
         sync_names();
+    } catch (...) {
+        ++doubts_;
+        throw;
     }
 
     /// False if the file was there first.
     [[nodiscard]] bool publish(const std::string& id, part which,
-                               const std::function<void(byte_writer&)>& put_fields) const {
+                               const std::function<void(byte_writer&)>& put_fields) const try {
         byte_writer fields;
         fields.put_string(id);
         put_fields(fields);
@@ -217,13 +225,13 @@ private:
             return true;
         } catch (const error& failure) {
             if (failure.code() != errc::already_exists) throw;
-            if (file || has(id, which)) {
-                sync_names();
-                return false;
-            }
+            if (file || has(id, which)) return false;
             // What exists is in the way of the directory, and must not pass for a duplicate.
             raise(errc::io_error, "cannot write in '" + prefix_ + "': " + failure.what());
         }
+    } catch (...) {
+        ++doubts_;
+        throw;
     }
 
     any_file_system files_;
@@ -231,7 +239,9 @@ private:
     result_store_options options_;
     std::stop_token stop_;
     mutable std::atomic<bool> excludes_{false};
-    mutable std::atomic<bool> has_synced_{false};
+    // One doubt is for the processes before this one, and one for each change that has failed.
+    mutable std::atomic<std::uint64_t> doubts_{1};
+    mutable std::atomic<std::uint64_t> settled_doubts_{0};
 };
 
 }  // namespace tidegate::detail

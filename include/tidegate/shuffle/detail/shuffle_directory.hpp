@@ -73,6 +73,7 @@ public:
             if (failure.code() != errc::already_exists || read(manifest_of(set), stop) != ids) {
                 throw;
             }
+            files_.sync_directory(path_);
         }
     }
 
@@ -88,6 +89,7 @@ public:
             }
             throw;
         }
+        files_.sync_directory(path_);
         remove(ids, stop);
     }
 
@@ -112,6 +114,7 @@ public:
             }
         }
         std::erase_if(unwanted, [&](const std::string& path) { return kept.contains(path); });
+        files_.sync_directory(path_);  // or a manifest that was withdrawn could come back
         remove_each(files_, unwanted);
     }
 

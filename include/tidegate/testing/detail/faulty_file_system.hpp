@@ -16,7 +16,7 @@
 namespace tidegate::detail {
 
 /// A commit or a removal has a second step after it, because a real store may make the change and
-/// then lose its answer.
+/// then lose its answer. The change is not yet synced at that step.
 template <class = on_use>
 struct faulty_file_system {
     struct reader {
@@ -40,8 +40,9 @@ struct faulty_file_system {
 
         void commit() {
             begin("commit");
-            file.commit();
+            file.add_name();
             run->storage_step("committed", path);
+            file.sync_name();
         }
 
         // So that a file with a gap is never committed.
@@ -78,6 +79,16 @@ struct faulty_file_system {
         run->storage_step("remove", path);
         disk.remove(path);
         run->storage_step("removed", path);
+    }
+
+    void sync_directory(const std::string& directory) const {
+        run->storage_step("sync", directory);
+        disk.sync_directory(directory);
+    }
+
+    void remove_empty_directories(const std::string& directory,
+                                  const name_filter& is_unwanted) const {
+        if (!run->is_dead()) disk.remove_empty_directories(directory, is_unwanted);
     }
 
     memory_file_system disk;

@@ -38,6 +38,7 @@ public:
         if (dies_now()) raise(errc::io_error, "the simulated process has ended");
         if (!faults || !random.chance(faults->storage)) return;
         record("fault");
+        ++counts.storage_faults;
         raise(errc::io_error,
               "simulated fault at " + std::string(step) + " '" + std::string(path) + "'");
     }
@@ -47,6 +48,7 @@ public:
     bool dies_now() {
         if (!is_dead() && faults && random.chance(faults->crash)) {
             record("crash");
+            ++counts.crashes;
             die();
         }
         return is_dead();
@@ -69,6 +71,7 @@ public:
     seeded_random random;
     manual_clock clock;
     std::optional<fault_chances> faults;  // while there is a process
+    fault_counts counts;
     std::uint64_t steps = 0;
     std::uint64_t digest = 0;
 

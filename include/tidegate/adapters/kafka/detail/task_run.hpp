@@ -57,6 +57,7 @@ private:
                        {.overwrite = true, .sync = true, .stop = stop});
             found = environment.files.list(folder, stop);
         }
+        environment.files.sync_directory(folder);  // whoever wrote the file may have died first
         std::string before = own;
         for (const file_info& each : found) {
             const std::string name = each.path.substr(each.path.rfind('/') + 1);

@@ -179,6 +179,9 @@ public:
 
     void remove(const std::string& path) const { files_.remove(path); }
 
+    /// Makes the removals of records durable, and those of state directories.
+    void sync() const { files_.sync_directory(root_); }
+
     void remove_empty_state_directories(std::uint64_t below_writer) const {
         files_.remove_empty_directories(root_, [&](std::string_view name) {
             return number_in(name, "state-").value_or(UINT64_MAX) < below_writer;

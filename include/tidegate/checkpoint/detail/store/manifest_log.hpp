@@ -306,7 +306,8 @@ private:
         });
     }
 
-    // Records go before their files, so that a crash leaves no record whose files are gone.
+    // Records go before their files, with a sync between, so that neither a crash nor a loss of
+    // power leaves a record whose files are gone.
     void clean_up(const number_set& kept, leftovers which) {
         // Keep the records that are newer than the latest checkpoint. A fenced writer would publish
         // under the next free number, and these files make that write fail.
@@ -321,12 +322,14 @@ private:
         for (const std::uint64_t number : kept) {
             for (const auto& file : known_.at(number).files) needed.insert(file.first);
         }
+        bool has_synced = false;
         bool may_have_emptied = std::exchange(may_have_empty_directories_, false);
         for (const auto& [path, file] : directory_.state_files()) {
             if (file.writer > claim_.number() || needed.contains(path)) continue;
             if (is_kept_as_damaged(path, file.writer)) continue;
             if (file.writer < claim_.number() || which == leftovers::all ||
                 retired_.contains(path)) {
+                if (!std::exchange(has_synced, true)) directory_.sync();
                 directory_.remove(path);
                 may_have_emptied = may_have_emptied || file.writer < claim_.number();
             }

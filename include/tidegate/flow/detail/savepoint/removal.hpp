@@ -1,5 +1,5 @@
-// Removes all that a job has stored. The newest checkpoint's record goes last, so that a removal
-// which is cut off still shows that the job had finished.
+// Removes all that a job has stored. The newest checkpoint's record goes last, after a sync, so
+// that a removal which is cut off still shows that the job had finished.
 #pragma once
 
 #include <algorithm>
@@ -36,9 +36,10 @@ public:
         }
         for (const auto& [path, file] : directory.state_files()) directory.remove(path);
         if (!is_empty) directory.remove(join_path(site.directory, origin_file));
-        if (last != 0) directory.remove(directory.record_path(last));
         directory.remove_empty_state_directories(UINT64_MAX);
-        site.files.sync_directory(site.directory);
+        directory.sync();
+        if (last != 0) directory.remove(directory.record_path(last));
+        directory.sync();
     }
 
 private:

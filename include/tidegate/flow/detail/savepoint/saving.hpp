@@ -34,6 +34,7 @@ struct saving {
         if (const auto held = catalogue<Use>(target).all(); !held.empty()) {
             if (!is_copy(held[0], copy.source)) refuse(target);
             portable_reader<Use>::verify(*held[0].job, target);
+            target.files.sync_directory(target.directory);  // its maker may have died before that
             co_return held[0].info.id;
         }
         new_store<Use> store(target, copy.source.info.settings);
