@@ -22,7 +22,7 @@ using power::sync_kinds;
 /// Its checkpoints have files of state, files of queued records, and output.
 struct short_job {
     static const std::vector<model::event>& events() {
-        static const std::vector<model::event> all = model::make_stream(3, 12, 4000);
+        static const std::vector<model::event> all = model::make_stream(3, 12, 8000);
         return all;
     }
 
@@ -30,7 +30,7 @@ struct short_job {
                     tidegate::job_options options = {}) {
         using std::chrono::milliseconds;
         options.subtasks = 1;
-        options.checkpoint_every = milliseconds(25);
+        options.checkpoint_every = milliseconds(6);
         options.barriers = tidegate::barrier_kind::unaligned;
         options.max_in_flight = 1;
         options.key_groups = 2;
@@ -176,43 +176,42 @@ struct changed_output {
 constexpr bool skips_syncs = test::scaled(50) == 50;
 
 TEST_CASE("a job loses and repeats nothing with the power, and needs each sync", "[power]") {
-    const auto trial = power::trial_on<power::memory_disk>(
+    auto trial = power::trial_on<power::memory_disk>(
         "a job", [](power::site at) { return job_with_files(std::move(at), true); });
     CHECK(trial.wrong_result(60) == "");
-    CHECK(trial.syncs == sync_kinds{"job/", "job/manifest-#", "job/state-#/channels-#-#",
+    CHECK(trial.has_made({"job/", "job/manifest-#", "job/state-#/channels-#-#",
                                     "job/state-#/state-#-#-#", "out/", "out/.tidegate/",
                                     "out/.tidegate/#.#.token", "out/.tidegate/#.entry",
-                                    "out/part-#"});
-    if (skips_syncs) CHECK(trial.spare_among(trial.syncs) == sync_kinds{});
+                                    "out/part-#"}));
+    if (skips_syncs) CHECK(trial.spare_syncs() == sync_kinds{});
 }
 
 TEST_CASE("so does a job on a real disk, with either file sink", "[power]") {
     const bool rolls = GENERATE(true, false);
-    const auto trial = power::trial_on<power::real_disk>(
+    auto trial = power::trial_on<power::real_disk>(
         rolls ? "rolling_files on a disk" : "output_file",
         [&](power::site at) { return job_with_files(std::move(at), rolls); });
     CHECK(trial.wrong_result(10) == "");
-    CHECK(trial.syncs.contains(rolls ? "fsync of /out/.tidegate/" : "fdatasync of a file"));
-    if (power::makes_every_cut) CHECK(trial.spare_among(trial.syncs) == sync_kinds{});
+    CHECK(trial.has_made({rolls ? "fsync of /out/.tidegate/" : "fdatasync of a file"}));
+    if (power::makes_every_cut) CHECK(trial.spare_syncs() == sync_kinds{});
 }
 
 TEST_CASE("an output_file sets bytes aside before it cuts them off, and needs each sync",
           "[power]") {
-    const auto trial = power::trial_on<power::real_disk>(
+    auto trial = power::trial_on<power::real_disk>(
         "bytes that output_file sets aside",
         [](power::site at) { return changed_output(std::move(at)); });
     CHECK(trial.wrong_result(20) == "");
-    CHECK(trial.syncs == sync_kinds{"fdatasync of a file", "fsync of /"});
-    CHECK(trial.spare_among(trial.syncs) == sync_kinds{});
+    CHECK(trial.has_made({"fdatasync of a file", "fsync of /"}));
+    CHECK(trial.spare_syncs() == sync_kinds{});
 }
 
 TEST_CASE("a savepoint and a removal survive a loss of power, and need each sync", "[power]") {
-    const auto trial = power::trial_on<power::memory_disk>(
+    auto trial = power::trial_on<power::memory_disk>(
         "a savepoint", [](power::site at) { return move_by_savepoint(std::move(at)); });
     CHECK(trial.wrong_result(40) == "");
-    CHECK(trial.syncs ==
-          sync_kinds{"new/manifest-#", "new/started-from", "old/", "saved/manifest-#"});
-    if (skips_syncs) CHECK(trial.spare_among(trial.syncs) == sync_kinds{});
+    CHECK(trial.has_made({"new/manifest-#", "new/started-from", "old/", "saved/manifest-#"}));
+    if (skips_syncs) CHECK(trial.spare_syncs() == sync_kinds{});
 }
 
 }  // namespace

@@ -129,23 +129,23 @@ TEST_CASE("a seed keeps any part of what was not synced, and always the same", "
 }
 
 TEST_CASE("a synced copy survives a loss of power at any step, and needs each sync", "[power]") {
-    const auto trial = power::trial_on<power::memory_disk>(
+    auto trial = power::trial_on<power::memory_disk>(
         "a copy", [](power::site at) { return copies(std::move(at), {}); });
     CHECK(trial.wrong_result(400) == "");
-    CHECK(trial.syncs == power::sync_kinds{"out/a", "out/deep/b", "state-#/b"});
-    CHECK(trial.spare_among(trial.syncs).empty());
+    CHECK(trial.has_made({"out/a", "out/deep/b", "state-#/b"}));
+    CHECK(trial.spare_syncs() == power::sync_kinds{});
 }
 
 TEST_CASE("so does a copy on a real disk, by a stream or by the kernel", "[power]") {
     const bool streams = GENERATE(true, false);
-    const auto trial = power::trial_on<power::real_disk>(
+    auto trial = power::trial_on<power::real_disk>(
         streams ? "a streamed copy on a disk" : "local_copier", [&](power::site at) {
             return copies(std::move(at), streams ? std::vector<any_file_copier>()
                                                  : std::vector<any_file_copier>{local_copier{}});
         });
     CHECK(trial.wrong_result(50) == "");
-    CHECK(trial.syncs.size() >= 5);
-    if (streams) CHECK(trial.spare_among(trial.syncs) == power::sync_kinds{});
+    CHECK(trial.has_made({"fsync of a file", "fsync of /out/", "fsync of /out/deep/"}));
+    if (streams) CHECK(trial.spare_syncs() == power::sync_kinds{});
 }
 
 }  // namespace

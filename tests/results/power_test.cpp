@@ -83,11 +83,11 @@ TEST_CASE("a result store keeps its word through a loss of power, and needs each
         const std::string name =
             "results that " + retention.name + (asks ? ", with questions" : ", with repeats");
         CAPTURE(name);
-        const auto trial = power::trial_on<power::memory_disk>(
+        auto trial = power::trial_on<power::memory_disk>(
             name, [&](const power::site& at) { return life_of_an_id(at, retention, asks); });
         CHECK(trial.wrong_result(200) == "");
-        CHECK(trial.syncs.contains("store/a.tg-result"));
-        CHECK(trial.spare_among(trial.syncs) == power::sync_kinds{});
+        CHECK(trial.has_made({"store/a.tg-result"}));
+        CHECK(trial.spare_syncs() == power::sync_kinds{});
     }
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 /// Publishes a data set of synced partitions, and then withdraws it.
 struct data_set_life {
-    explicit data_set_life(const power::site& at) : directory(at.files, "d", {}) {
+    data_set_life(const power::site& at, bool withdraws) : directory(at.files, "d", {}), is_withdrawn(withdraws) {
         write_file(at.files, directory.describe(ids[0]).location, "", {.sync = true});
     }
 
@@ -30,20 +30,18 @@ struct data_set_life {
 
     std::vector<tidegate::partition_id> ids{{7, 3, 2, 1}};
     tidegate::detail::shuffle_directory<> directory;
+    bool is_withdrawn;  // in the end
     bool is_published = false;
-    bool is_withdrawn = false;  // in the end
 };
 
 TEST_CASE("a data set is whole or gone after a loss of power, and needs each sync", "[power]") {
     const bool is_withdrawn = GENERATE(false, true);
-    const auto trial = power::trial_on<power::memory_disk>(
+    auto trial = power::trial_on<power::memory_disk>(
         is_withdrawn ? "a data set that is withdrawn" : "a data set", [&](const power::site& at) {
-            data_set_life life(at);
-            life.is_withdrawn = is_withdrawn;
-            return life;
+            return data_set_life(at, is_withdrawn);
         });
     CHECK(trial.wrong_result(400) == "");
-    CHECK(trial.spare_among(trial.syncs) == power::sync_kinds{});
+    CHECK(trial.spare_syncs() == power::sync_kinds{});
 }
 
 }  // namespace

@@ -118,14 +118,14 @@ public:
 
 private:
     struct skipping_files {
-        [[nodiscard]] auto open(const std::string& path, const std::stop_token& stop) const {
+        [[nodiscard]] tidegate::detail::memory_reader<> open(const std::string& path, const std::stop_token& stop) const {
             return memory.open(path, stop);
         }
-        [[nodiscard]] auto create(const std::string& path, tidegate::write_options how) const {
+        [[nodiscard]] tidegate::detail::memory_writer<> create(const std::string& path, tidegate::write_options how) const {
             how.sync = how.sync && from->makes_sync(pattern_of(path));
             return memory.create(path, how);
         }
-        [[nodiscard]] auto list(const std::string& path, const std::stop_token& stop) const {
+        [[nodiscard]] std::vector<tidegate::file_info> list(const std::string& path, const std::stop_token& stop) const {
             return memory.list(path, stop);
         }
         void remove(const std::string& path) const { memory.remove(path); }
@@ -137,7 +137,7 @@ private:
                                       const tidegate::name_filter& is_unwanted) const {
             if (!from->is_down) memory.remove_empty_directories(path, is_unwanted);
         }
-        static auto storage_of(const std::string& /*path*/) {
+        static tidegate::storage_kind storage_of(const std::string& /*path*/) {
             return tidegate::storage_kind::memory;
         }
 
@@ -162,9 +162,8 @@ template <class Disk, std::invocable<site> Make>
 class trial {
 public:
     trial(std::string name, Make make) : name_(std::move(name)), make_(std::move(make)) {
-        const supply undisturbed = carry_out({});
-        syncs = undisturbed.syncs;
-        for (std::size_t step = 0; step < undisturbed.steps; ++step) add_plans(step);
+        const std::size_t steps = carry_out({});
+        for (std::size_t step = 0; step <= steps; ++step) add_plans(step);
         tidegate::seeded_random random(0);
         for (std::vector<plan>* plans : {&cuts_, &cuts_after_faults_}) {
             for (std::size_t left = plans->size(); left > 1; --left) {
@@ -174,23 +173,26 @@ public:
     }
 
     /// The first wrong result, if there is one. A quick build makes `sample` cuts of each sort.
-    [[nodiscard]] std::string wrong_result(int sample) const {
+    [[nodiscard]] std::string wrong_result(int sample) {
         const auto most =
             makes_every_cut ? never : static_cast<std::size_t>(std::max(test::scaled(sample), 4));
         if (makes_every_cut) {
             std::cout << name_ << ": " << cuts_.size() << " cuts, " << cuts_after_faults_.size()
-                      << " more after a kill or a failure, " << syncs.size() << " kinds of sync\n";
+                      << " more after a kill or a failure\n";
         }
         return search("", most);
     }
 
-    /// Those of the kinds that can be skipped with no wrong result.
-    [[nodiscard]] sync_kinds spare_among(sync_kinds kinds) const {
+    [[nodiscard]] bool has_made(const sync_kinds& kinds) const {
+        return std::ranges::includes(syncs_, kinds);
+    }
+
+    /// The kinds of sync that the work has made so far, and can skip with no wrong result.
+    [[nodiscard]] sync_kinds spare_syncs() {
+        sync_kinds kinds = syncs_;
         std::erase_if(kinds, [&](const std::string& each) { return !search(each, never).empty(); });
         return kinds;
     }
-
-    sync_kinds syncs;  // that the work makes
 
 private:
     static constexpr std::size_t seeds = makes_every_cut ? 8 : 1;
@@ -209,7 +211,7 @@ private:
         }
     }
 
-    [[nodiscard]] std::string search(const std::string& skipped, std::size_t most) const {
+    [[nodiscard]] std::string search(const std::string& skipped, std::size_t most) {
         for (const std::vector<plan>* plans : {&cuts_, &cuts_after_faults_}) {
             for (std::size_t index = 0; index < std::min(most, plans->size()); ++index) {
                 plan next = (*plans)[index];
@@ -223,7 +225,8 @@ private:
         return {};
     }
 
-    supply carry_out(const plan& chosen) const {
+    /// Returns the number of steps before the cut.
+    std::size_t carry_out(const plan& chosen) {
         const test::unread_failures unread;
         supply from;
         Disk disk(from);
@@ -238,7 +241,8 @@ private:
         given.run();
         disk.lose_power(std::nullopt);
         given.check();
-        return from;
+        syncs_.merge(from.syncs);
+        return from.steps;
     }
 
     static bool run_once(work auto& given, const supply& from) {
@@ -255,6 +259,7 @@ private:
 
     std::string name_;
     Make make_;
+    sync_kinds syncs_;
     std::vector<plan> cuts_;
     std::vector<plan> cuts_after_faults_;
 };

@@ -96,7 +96,6 @@ public:
             admit_group(file.get(), permissions_, destination_);
             sync(file);
             link_into_place(file);
-            sync(file);  // its count of links has changed
         } else {
             if (overwrite_ && has_old_file()) {
                 inherit_permissions(file.get(), destination_, permissions_);
@@ -204,8 +203,10 @@ private:
         return false;
     }
 
+    /// A link changes the file's count of links, so a sync follows it. Without a journal, a file
+    /// whose count is not durable is lost with the power, and must not have replaced another.
     void link_into_place(detail::descriptor& file) {
-        if (link_as(file, destination_)) return;
+        if (link_as(file, destination_)) return sync(file);
         if (!overwrite_) refuse(EEXIST);
         inherit_permissions(file.get(), destination_, permissions_);
         // A link never replaces anything; only a rename does.
@@ -214,6 +215,7 @@ private:
         std::string path = directory() + make_temporary_name(is_locked ? lock_mark(status) : "");
         if (!link_as(file, path)) raise_errno(EEXIST, "create", path);
         hidden_path_ = std::move(path);
+        sync(file);
         rename_into_place(file);
     }
 
