@@ -11,7 +11,7 @@
 #include <exception>
 #include <iostream>
 #include <limits>
-#include <sstream>
+#include <optional>
 #include <stdexcept>
 #include <stop_token>
 #include <string>
@@ -26,6 +26,7 @@
 #include <tidegate/order/keyed_runner.hpp>
 
 #include "ledger_server/lossy_store.hpp"
+#include "ledger_server/request.hpp"
 #include "support/command_line.hpp"
 #include "support/run_main.hpp"
 
@@ -99,14 +100,12 @@ private:
     }
 
     lazy<std::string> answer(std::string line) {
-        std::istringstream fields(line);
-        std::int64_t number = 0;
-        money amount = 0;
-        if (std::string rest; !(fields >> number >> amount) || number < 0 || fields >> rest) {
+        const std::optional<ledger::request> asked = ledger::parse_request(line);
+        if (!asked) {
             co_return "error: send an account's number and a whole amount, such as \"7 -20\"\n";
         }
-        const auto account = static_cast<account_id>(number);
-        const auto task = [this, account, amount] { return add(account, amount); };
+        const account_id account = asked->account;
+        const auto task = [this, account, amount = asked->amount] { return add(account, amount); };
         const result<money> balance = co_await settled(accounts_.submit_with_result(account, task));
         if (!balance) co_return "error: " + describe(balance.failure()) + '\n';
         co_return std::to_string(balance.value()) + '\n';

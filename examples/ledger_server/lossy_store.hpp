@@ -9,10 +9,10 @@
 
 #include <tidegate/adapters/asio.hpp>
 
+#include "ledger_server/request.hpp"
+
 namespace ledger {
 
-using account_id = std::uint64_t;
-using money = std::int64_t;
 using strand = tidegate::asio_executor<tidegate::io_context_strand>;
 
 /// A call that is stopped has no effect.

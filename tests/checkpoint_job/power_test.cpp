@@ -180,9 +180,8 @@ TEST_CASE("a job loses and repeats nothing with the power, and needs each sync",
         "a job", [](power::site at) { return job_with_files(std::move(at), true); });
     CHECK(trial.wrong_result(60) == "");
     CHECK(trial.has_made({"job/", "job/manifest-#", "job/state-#/channels-#-#",
-                                    "job/state-#/state-#-#-#", "out/", "out/.tidegate/",
-                                    "out/.tidegate/#.#.token", "out/.tidegate/#.entry",
-                                    "out/part-#"}));
+                          "job/state-#/state-#-#-#", "out/", "out/.tidegate/",
+                          "out/.tidegate/#.#.token", "out/.tidegate/#.entry", "out/part-#"}));
     if (skips_syncs) CHECK(trial.spare_syncs() == sync_kinds{});
 }
 

@@ -1,5 +1,6 @@
 // The targets for what the examples read: users' files and flags, and each other's messages.
 #include <array>
+#include <chrono>
 #include <climits>
 #include <cmath>
 #include <cstdint>
@@ -7,6 +8,7 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -16,11 +18,14 @@
 
 #include "fuzz/memory_file.hpp"
 #include "fuzz/target.hpp"
+#include "ledger_server/request.hpp"
 #include "shuffle_job/messages.hpp"
 #include "support/cells.hpp"
+#include "support/duration.hpp"
 #include "support/format.hpp"
 #include "support/options.hpp"
 #include "support/row_reader.hpp"
+#include "support/source_position.hpp"
 
 namespace fuzz {
 namespace {
@@ -118,6 +123,62 @@ inputs csv_seeds() {
             utf16("k,t,v\n") + "\x3C\xD8\x0A\xDF" + utf16(",1,2").substr(2)};
 }
 
+constexpr support::window_rules hourly{std::chrono::hours(1), std::chrono::minutes(1)};
+
+/// Gives the position after at most `most` more rows.
+std::string admit_rows(support::row_reader& reader, const support::stream_progress& saved,
+                       std::size_t most) {
+    std::ostringstream notes;
+    support::window_assigner tally(hourly, notes, saved);
+    tally.repeat_notes();
+    for (const support::row& each : reader.read_some({}, most)) tally.admit(each);
+    tally.report_end();
+    tally.refuse_if_mostly_late();
+    return support::encode_position({reader.position(), tally.progress()});
+}
+
+/// As `sessions` reads it.
+support::row_reader labelled_rows_of(std::string_view bytes) {
+    return {memory_file(bytes).path(), {"k", "t", "v", true}, support::bookmarks::on};
+}
+
+/// The parts are a position of `exactly_once` or `sessions`, and the CSV file.
+void resume_csv(std::string_view input) {
+    const inputs parts = split(input, 2);
+    support::row_reader reader = labelled_rows_of(parts[1]);
+    const support::source_position at = support::go_to_position(parts[0], reader, hourly);
+    const std::string later = admit_rows(reader, at.progress, 3);
+    round_trip([&] {
+        support::row_reader again = labelled_rows_of(parts[1]);
+        return support::encode_position(support::go_to_position(later, again, hourly)) == later;
+    });
+}
+
+inputs csv_position_seeds() {
+    const std::string text =
+        "k,t,v\na,1700000000,x\nb,1900000000,y\na,1700000001,z\nc,1700009000,\n";
+    inputs seeds;
+    for (const std::size_t rows : {1U, 3U}) {
+        support::row_reader reader = labelled_rows_of(text);
+        seeds.push_back(join({admit_rows(reader, {}, rows), text}));
+        const support::bookmark place = reader.position();
+        const std::tuple version_1(place.bytes, place.digest, support::row_counts{rows}, 0, false);
+        seeds.push_back(join({tidegate::encode(version_1), text}));
+    }
+    return seeds;
+}
+
+bool is_bad_position(const std::exception& refusal) {
+    return of_type<std::runtime_error>(refusal) || with_code<tidegate::errc::damaged>(refusal);
+}
+
+void read_duration(std::string_view input) {
+    constexpr support::duration_range any{{}, std::chrono::milliseconds::max()};
+    const std::chrono::milliseconds length = support::parse_duration(input, any);
+    round_trip(
+        [&] { return support::parse_duration(support::format_duration(length), any) == length; });
+}
+
 /// A part for each argument that follows the required ones.
 void read_flags(std::string_view input) {
     const inputs parts = split(input);
@@ -128,6 +189,16 @@ void read_flags(std::string_view input) {
     require(
         options.window.count() > 0 && options.lateness.count() >= 0 && options.max_in_flight > 0,
         "a flag must be within its bounds");
+}
+
+// ledger_server
+
+void read_ledger_request(std::string_view input) {
+    const auto asked = ledger::parse_request(std::string(input));
+    if (!asked) return;
+    require(input.find_first_not_of("0123456789+- \t\n\v\f\r") == std::string_view::npos &&
+                input.find(std::to_string(asked->account)) != std::string_view::npos,
+            "a request must have nothing but the numbers that were read");
 }
 
 // shuffle_job
@@ -214,6 +285,13 @@ std::vector<target> example_targets() {
          of_type<std::invalid_argument>},
         {"csv", read_csv, csv_seeds, of_type<std::runtime_error>},
         {"csv_chunks", read_csv_in_chunks, csv_seeds, of_type<>},
+        {"csv_position", resume_csv, csv_position_seeds, is_bad_position},
+        {"duration", read_duration,
+         [] {
+             return inputs{"0", "30m", "106751991167d"};
+         },
+         of_type<std::invalid_argument>},
+        {"ledger_request", read_ledger_request, [] { return inputs{"7 -20\r\n"}; }, of_type<>},
         {"flags", read_flags,
          [] {
              return inputs{

@@ -14,6 +14,7 @@
 #include <variant>
 #include <vector>
 
+#include <tidegate/adapters/kafka/record.hpp>
 #include <tidegate/adapters/rocksdb/detail/snapshot_files.hpp>
 #include <tidegate/channel/channel_state_reader.hpp>
 #include <tidegate/channel/stored_channel_state.hpp>
@@ -21,6 +22,7 @@
 #include <tidegate/checkpoint/detail/store/manifest_search.hpp>
 #include <tidegate/core/shape.hpp>
 #include <tidegate/executor/inline_executor.hpp>
+#include <tidegate/flow/detail/typed/open_windows.hpp>
 #include <tidegate/results/detail/result_reading.hpp>
 #include <tidegate/results/detail/result_sweep.hpp>
 #include <tidegate/shuffle/detail/shuffle_directory.hpp>
@@ -81,6 +83,18 @@ void read_fields(std::string_view input) {
     const std::string bytes = encode(decode<Value>(input));
     require(bytes.size() <= input.size(), "a value must be written in its shortest form");
     round_trip([&] { return encode(decode<Value>(bytes)) == bytes; });
+}
+
+inputs window_seeds() {
+    open_windows<std::string> open;
+    for (const event_time start : {5, -5, 10}) open.add(start, "value");
+    return {encode(open)};
+}
+
+using kafka_rows = std::pair<kafka_record, kafka_message>;
+
+inputs kafka_row_seeds() {
+    return {encode(kafka_rows{{.value = "in", .headers = {{"name", "value"}}}, {"key", "out"}})};
 }
 
 /// The parts are a stored shape and today's.
@@ -360,6 +374,8 @@ std::vector<target> format_targets() {
         {"fields", read_fields<every_field>, [] { return inputs{encode(every_field())}; },
          with_code<errc::damaged>},
         {"containers", read_fields<every_container>, container_seeds, with_code<errc::damaged>},
+        {"windows", read_fields<open_windows<std::string>>, window_seeds, with_code<errc::damaged>},
+        {"kafka_rows", read_fields<kafka_rows>, kafka_row_seeds, with_code<errc::damaged>},
         {"shapes", read_shapes, shape_seeds, [](const std::exception&) { return false; }},
         // The file system may refuse a stored path.
         {"channel_state", read_channel_state, channel_state_seeds,

@@ -36,8 +36,9 @@ void write_seeds(const std::string& folder) {
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     const std::span arguments(*argv, static_cast<std::size_t>(*argc));
     std::vector<fuzz::target> targets;
-    for (const auto& some : {fuzz::format_targets(), fuzz::job_targets(), fuzz::upgrade_targets(),
-                             fuzz::text_targets(), fuzz::example_targets()}) {
+    for (const auto& some :
+         {fuzz::format_targets(), fuzz::job_targets(), fuzz::upgrade_targets(), fuzz::end_targets(),
+          fuzz::inspection_targets(), fuzz::text_targets(), fuzz::example_targets()}) {
         targets.insert(targets.end(), some.begin(), some.end());
     }
 

@@ -28,6 +28,8 @@ struct target {
 std::vector<target> format_targets();
 std::vector<target> job_targets();
 std::vector<target> upgrade_targets();
+std::vector<target> end_targets();
+std::vector<target> inspection_targets();
 std::vector<target> text_targets();
 std::vector<target> example_targets();
 

@@ -9,6 +9,7 @@
 
 #include <tidegate/adapters/kafka/detail/formats.hpp>
 #include <tidegate/adapters/redis/detail/address.hpp>
+#include <tidegate/adapters/redis/detail/hash_walk.hpp>
 #include <tidegate/adapters/redis/detail/stored_text.hpp>
 #include <tidegate/adapters/s3/detail/settings.hpp>
 #include <tidegate/adapters/s3/detail/source_object.hpp>
@@ -54,6 +55,11 @@ void read_redis_values(std::string_view input) {
         require(value->size() < parts[1].size() && parts[1].ends_with(*value),
                 "a value must follow its stamp");
     }
+}
+
+void read_redis_cursor(std::string_view input) {
+    const std::string text = redis::hash_cursor::from_text(input).text();
+    round_trip([&] { return redis::hash_cursor::from_text(text).text() == text; });
 }
 
 // S3
@@ -183,6 +189,8 @@ void read_seeds(std::string_view input) {
             "the seeds must be those that were named");
 }
 
+// Kafka
+
 /// A marker, a sink's note, a position, or a value of a repartition topic, by its first byte.
 void read_kafka_format(std::string_view input) {
     namespace kafka = tidegate::detail::kafka;
@@ -195,8 +203,11 @@ void read_kafka_format(std::string_view input) {
         const std::string text = kafka::sink_note<>::parse(input).text();
         round_trip([&] { return kafka::sink_note<>::parse(text).text() == text; });
     } else if (input.starts_with('T')) {
-        const std::string bytes = kafka::split_position<>::parse(input).bytes();
+        const auto position = kafka::split_position<>::parse(input);
+        const std::string bytes = position.bytes();
         round_trip([&] { return kafka::split_position<>::parse(bytes).bytes() == bytes; });
+        if (position.senders.inputs.empty()) return;
+        (void)tidegate::watermark_valve(position.senders).on_watermark(0, 1);
     } else {
         (void)kafka::repartitioned<>::parse(input, "a topic");
     }
@@ -214,7 +225,7 @@ std::vector<target> text_targets() {
     constexpr auto bad_argument = with_code<errc::invalid_argument>;
     return {
         {"kafka", read_kafka_format, kafka_seeds,
-         with_code<errc::damaged, errc::newer_format, errc::incompatible>},
+         with_code<errc::damaged, errc::newer_format, errc::incompatible, errc::invalid_argument>},
         {"redis_address", read_redis_address,
          [] {
              return inputs{"redis://me:p%40ss@host:6380/2", "redis://[::1]"};
@@ -225,6 +236,7 @@ std::vector<target> text_targets() {
              return inputs{join({redis::seal_name(7, 12), tidegate::encode(300U) + "value"})};
          },
          of_type<>},
+        {"redis_cursor", read_redis_cursor, [] { return inputs{"1024:16"}; }, bad_argument},
         {"s3_address", read_s3_address,
          [] {
              return inputs{"https://host:9000/base/<P>s3://bucket/a b+\xC3\xA9", "<P>s3://b.c/k"};

@@ -10,7 +10,8 @@ namespace {
 
 /// Publishes a data set of synced partitions, and then withdraws it.
 struct data_set_life {
-    data_set_life(const power::site& at, bool withdraws) : directory(at.files, "d", {}), is_withdrawn(withdraws) {
+    data_set_life(const power::site& at, bool withdraws)
+        : directory(at.files, "d", {}), is_withdrawn(withdraws) {
         write_file(at.files, directory.describe(ids[0]).location, "", {.sync = true});
     }
 
@@ -37,9 +38,8 @@ struct data_set_life {
 TEST_CASE("a data set is whole or gone after a loss of power, and needs each sync", "[power]") {
     const bool is_withdrawn = GENERATE(false, true);
     auto trial = power::trial_on<power::memory_disk>(
-        is_withdrawn ? "a data set that is withdrawn" : "a data set", [&](const power::site& at) {
-            return data_set_life(at, is_withdrawn);
-        });
+        is_withdrawn ? "a data set that is withdrawn" : "a data set",
+        [&](const power::site& at) { return data_set_life(at, is_withdrawn); });
     CHECK(trial.wrong_result(400) == "");
     CHECK(trial.spare_syncs() == power::sync_kinds{});
 }

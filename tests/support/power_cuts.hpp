@@ -118,14 +118,17 @@ public:
 
 private:
     struct skipping_files {
-        [[nodiscard]] tidegate::detail::memory_reader<> open(const std::string& path, const std::stop_token& stop) const {
+        [[nodiscard]] tidegate::detail::memory_reader<> open(const std::string& path,
+                                                             const std::stop_token& stop) const {
             return memory.open(path, stop);
         }
-        [[nodiscard]] tidegate::detail::memory_writer<> create(const std::string& path, tidegate::write_options how) const {
+        [[nodiscard]] tidegate::detail::memory_writer<> create(const std::string& path,
+                                                               tidegate::write_options how) const {
             how.sync = how.sync && from->makes_sync(pattern_of(path));
             return memory.create(path, how);
         }
-        [[nodiscard]] std::vector<tidegate::file_info> list(const std::string& path, const std::stop_token& stop) const {
+        [[nodiscard]] std::vector<tidegate::file_info> list(const std::string& path,
+                                                            const std::stop_token& stop) const {
             return memory.list(path, stop);
         }
         void remove(const std::string& path) const { memory.remove(path); }
