@@ -241,6 +241,12 @@ TEST_CASE("the sources that ship conform", "[conformance]") {
     }
 }
 
+TEST_CASE("a range refuses any position beyond its end", "[conformance]") {
+    tidegate::range_source words{sentences{"one"}};
+    const std::string position = tidegate::encode(GENERATE(std::uint64_t{2}, UINT64_MAX));
+    CHECK(test::code_thrown_by([&] { words.resume(position); }) == tidegate::errc::source_changed);
+}
+
 TEST_CASE("the sinks that ship conform", "[conformance]") {
     const test::unread_failures notes_of_fall_backs;
     std::map<std::string, tidegate::memory_sink<int>> sinks;

@@ -342,6 +342,21 @@ TEST_CASE("a staged commit that is damaged or missing makes no part", "[rolling]
     CHECK(folder.parts().empty());
 }
 
+TEST_CASE("an entry under another's number is refused, and nothing is removed", "[rolling]") {
+    const part_folder folder;
+    const rolling_files output = folder.start();
+    add(output, "a,b,");
+    const pending_output last = add(output, "c");
+    const std::string hidden = folder.path + "/.tidegate/";
+    const auto [from, to] = GENERATE(std::pair("000000000003", "000000000005"),
+                                     std::pair("000000000004", "18446744073709551615"));
+    write_file(folder.files, hidden + to + ".entry",
+               read_file(folder.files, hidden + from + ".entry"));
+    const auto before = folder.files.list(folder.path);
+    CHECK(test::code_thrown_by([&] { folder.open().commit(last); }) == errc::damaged);
+    CHECK(folder.files.list(folder.path) == before);
+}
+
 TEST_CASE("a directory of version 1 with a sealed part is finished", "[rolling]") {
     const part_folder folder;
     const tidegate::local_file_system disk;

@@ -53,7 +53,8 @@ public:
         given_ = decode<std::uint64_t>(position);
         next_.reset();
         auto item = std::as_const(items_).begin();
-        if (std::ranges::advance(item, static_cast<std::ptrdiff_t>(given_),
+        if (!std::in_range<std::ptrdiff_t>(given_) ||
+            std::ranges::advance(item, static_cast<std::ptrdiff_t>(given_),
                                  std::as_const(items_).end()) != 0) {
             detail::raise(errc::source_changed, "the range has fewer than the " +
                                                     std::to_string(given_) +

@@ -34,7 +34,6 @@ template <class Use = on_use>
 class part_maker {
 public:
     using entry = staging_entry<Use>;
-    static constexpr std::string_view prefix = "part-";
 
     part_maker(any_file_system files, std::string directory, staging_log<Use>& log)
         : files_(std::move(files)), directory_(std::move(directory)), log_(log) {}
@@ -42,7 +41,7 @@ public:
     /// Steps 1 and 2, for the bytes that are staged in `newest`.
     void seal(const entry& newest, const std::string& suffix, const std::string& header) {
         entry seal = newest.next();
-        seal.part = std::string(prefix) + sortable_number(++seal.parts) + suffix;
+        seal.part = std::string(part_prefix) + sortable_number(++seal.parts) + suffix;
         seal.header = header;
         seal.first_piece = std::exchange(seal.last_seal, seal.number) + 1;
         seal.staged = 0;

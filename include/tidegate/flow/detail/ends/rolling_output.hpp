@@ -154,7 +154,7 @@ private:
 
     void check_is_unused(const entry& newest) const {
         bool is_used = newest.size > 0;
-        const std::string parts = join_path(directory_, part_maker<Use>::prefix);
+        const std::string parts = join_path(directory_, part_prefix);
         for (const file_info& each : files_.list(directory_)) {
             is_used = is_used || each.path.starts_with(parts);
         }

@@ -26,6 +26,8 @@
 
 namespace tidegate::detail {
 
+inline constexpr std::string_view part_prefix = "part-";
+
 /// Twelve digits, so that names sort as their numbers do.
 inline std::string sortable_number(std::uint64_t number) {
     const std::string digits = std::to_string(number);
@@ -165,7 +167,17 @@ private:
             *each = in.get_string();
         }
         in.expect_end();
+        if (!is_possible(to)) in.fail("no job writes such an entry under that number");
         return to;
+    }
+
+    /// The checksum does not cover the file's name, and a writer removes files on an entry's word.
+    static bool is_possible(const entry& read) {
+        if (read.number == UINT64_MAX || read.last_seal > read.number) return false;
+        if (read.token.empty()) return read.last_seal < read.number || read.number == 1;
+        return read.last_seal == read.number && read.part.starts_with(part_prefix) &&
+               number_in(read.token) == read.number - 1 && read.token.ends_with(".token") &&
+               (read.part + read.token).find('/') == std::string::npos;
     }
 
     any_file_system files_;
