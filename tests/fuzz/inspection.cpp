@@ -83,7 +83,9 @@ checkpoint_manifest checkpoint_of_a_job() {
     const auto here = loop.get_executor();
     model::source source{&events};
     std::optional<keyed_job> job;
-    source.on_read = [&](std::size_t, const std::stop_token&) { job->close(); };
+    source.on_read = [&](std::size_t next, const std::stop_token&) {
+        if (next >= 14) job->close();
+    };
     job.emplace(source, model::plain_logic{}, memory_output(),
                 job_environment{here, here, here, files, "d", inline_backend},
                 job_options{.subtasks = 1, .key_groups = 1});

@@ -198,7 +198,7 @@ public:
     }
 
 private:
-    static constexpr std::size_t seeds = makes_every_cut ? 8 : 1;
+    static constexpr std::size_t seeds = makes_every_cut ? 3 : 1;
     /// So many steps after a fault, the next attempt has long synced what it found.
     static constexpr std::size_t reach_of_a_fault = 16;
 
@@ -209,7 +209,9 @@ private:
             for (std::size_t later = 1; later <= reach_of_a_fault; ++later) {
                 std::vector<plan>& plans = cuts_after_faults_;
                 plans.push_back({step + later, {}, step, kills});
-                plans.push_back({step + later, plans.size(), step, kills});
+                for (std::size_t each = 0; each < seeds; ++each) {
+                    plans.push_back({step + later, plans.size(), step, kills});
+                }
             }
         }
     }

@@ -179,7 +179,7 @@ public:
 
     void remove(const std::string& path) const { files_.remove(path); }
 
-    /// Makes the removals of records durable, and those of state directories.
+    /// Makes durable which records and state directories there are.
     void sync() const { files_.sync_directory(root_); }
 
     void remove_empty_state_directories(std::uint64_t below_writer) const {

@@ -8,6 +8,9 @@
 //
 // A write that fails may still take effect, at once or later, so its number is "in doubt". The next
 // record goes for the same number unless the listing shows it taken, and so ends the doubt.
+//
+// A record whose write failed, or whose writer died, may show and not be durable. A sync comes
+// before the record that follows it, or a loss of power could keep only the later of the two.
 #pragma once
 
 #include <algorithm>
@@ -89,6 +92,7 @@ public:
             const record_type record{
                 number, number, found.newest(), std::nullopt,
                 found.point.store_id.empty() ? unique_label() : found.point.store_id};
+            if (record.previous != 0) directory_.sync();
             if (!directory_.try_write(record)) continue;
             const bool replaced = directory_.try_write(record);
             directory_.list();
@@ -218,6 +222,7 @@ private:
 
     /// Lists the directory afterwards. False if a record of this writer has that number already.
     bool try_append(const record_type& record) {
+        if (is_in_doubt_) directory_.sync();
         is_in_doubt_ = true;
         const bool written = directory_.try_write(record);
         is_in_doubt_ = false;
@@ -243,7 +248,7 @@ private:
     }
 
     /// Ends the doubt before a sweep. If the failed record is absent, the placeholder keeps it from
-    /// appearing once its files are gone. If it is there, the placeholder's sync makes it durable.
+    /// appearing once its files are gone. If it is there, it becomes durable.
     void append_placeholder() {
         const std::uint64_t newest = directory_.newest();
         try_append({newest + 1, claim_.number(), newest, std::nullopt, store_id_});
