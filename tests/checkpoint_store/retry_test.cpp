@@ -1,5 +1,6 @@
 // A job that goes on with later checkpoints after a publication has failed.
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -97,34 +98,6 @@ auto any_failed_commit() {
         {failed_commit::is_lost, failed_commit::is_written, failed_commit::is_delayed});
 }
 
-TEST_CASE("a loss of power never keeps a record without the one that it follows", "[store]") {
-    const bool is_same_writer = GENERATE(true, false);
-    for (std::uint64_t seed = 0; seed < 16; ++seed) {
-        CAPTURE(is_same_writer, seed);
-        const tidegate::memory_file_system disk{{.can_lose_power = true}};
-        const auto fail_syncs_from = [&](std::size_t records) {
-            disk.set_fault([&disk, records](tidegate::file_step step, const std::string&) {
-                if (step != tidegate::file_step::sync || disk.list("job").size() < records) return;
-                throw std::runtime_error("the power is going");
-            });
-        };
-        const tidegate::inline_executor io;
-        tidegate::checkpoint_store store(io, disk, "job");
-        (void)store.take_over().get();
-        fail_syncs_from(2);
-        CHECK_THROWS(store.publish({.id = 1}).get());
-        fail_syncs_from(3);
-        if (is_same_writer) {
-            CHECK_THROWS(store.sweep().get());
-        } else {
-            CHECK_THROWS(tidegate::checkpoint_store(io, disk, "job").take_over().get());
-        }
-        disk.set_fault({});
-        disk.lose_power(seed);
-        CHECK(store.latest().get().checkpoint.has_value());
-    }
-}
-
 }  // namespace
 
 TEST_CASE("after a publication fails at any step, the writer sweeps and publishes later ids") {
@@ -214,5 +187,33 @@ TEST_CASE("a writer whose publication failed at any step is still fenced out by 
         REQUIRE(test::paths_in(after.files) == before);
         rival.publish(20);
         REQUIRE(test::writer(after.files).resumed() == 20);
+    }
+}
+
+TEST_CASE("a loss of power never keeps a record without the one that it follows", "[power]") {
+    const bool is_same_writer = GENERATE(true, false);
+    for (std::uint64_t seed = 0; seed < 16; ++seed) {
+        CAPTURE(is_same_writer, seed);
+        const tidegate::memory_file_system disk{{.can_lose_power = true}};
+        const auto fail_syncs_from = [&](std::size_t records) {
+            disk.set_fault([&disk, records](tidegate::file_step step, const std::string&) {
+                if (step != tidegate::file_step::sync || disk.list("job").size() < records) return;
+                throw std::runtime_error("the power is going");
+            });
+        };
+        const tidegate::inline_executor io;
+        tidegate::checkpoint_store store(io, disk, "job");
+        (void)store.take_over().get();
+        fail_syncs_from(2);
+        CHECK_THROWS(store.publish({.id = 1}).get());
+        fail_syncs_from(3);
+        if (is_same_writer) {
+            CHECK_THROWS(store.sweep().get());
+        } else {
+            CHECK_THROWS(tidegate::checkpoint_store(io, disk, "job").take_over().get());
+        }
+        disk.set_fault({});
+        disk.lose_power(seed);
+        CHECK(store.latest().get().checkpoint.has_value());
     }
 }

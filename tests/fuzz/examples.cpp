@@ -43,8 +43,10 @@ void read_time(std::string_view input) {
 }
 
 void read_number(std::string_view input) {
-    const auto mark = static_cast<support::decimal_mark>(input.size() % 3);
-    const auto number = support::cell_reader{{.decimals = mark}, ';'}.read_number(input);
+    // The number is the last part. Each part before it chooses the next decimal mark.
+    const inputs parts = split(input);
+    const auto mark = static_cast<support::decimal_mark>((parts.size() - 1) % 3);
+    const auto number = support::cell_reader{{.decimals = mark}, ';'}.read_number(parts.back());
     if (!number || std::isnan(*number)) return;
     round_trip([&] {
         return support::cell_reader{}.read_number(support::format_number(*number)) == number;
@@ -280,7 +282,8 @@ std::vector<target> example_targets() {
          of_type<std::invalid_argument>},
         {"number", read_number,
          [] {
-             return inputs{"-1234.5", "1,234", "-1.234,5", "12,345.6", " +1e-400", "inf", "nan"};
+             return inputs{"-1234.5", "1,234", "<P><P>-1.234,5", "<P>12,345.6", " +1e-400",
+                           "inf",     "nan"};
          },
          of_type<std::invalid_argument>},
         {"csv", read_csv, csv_seeds, of_type<std::runtime_error>},

@@ -154,8 +154,11 @@ inputs channel_state_seeds() {
 
 // Checkpoints
 
+/// The frames are of version 1 if the first file's name starts with that digit.
 void read_manifests(std::string_view input) {
-    manifest_directory<> directory(directory_of(manifest_format, input), "d", {}, {});
+    file_format format = manifest_format;
+    if (input.starts_with('1')) format.version = 1;
+    manifest_directory<> directory(directory_of(format, input), "d", {}, {});
     directory.list();
     const manifest_record found{1, 1, 0, find_latest(directory).point.checkpoint};
     if (!found.checkpoint) return;
@@ -171,11 +174,16 @@ void read_manifests(std::string_view input) {
 }
 
 inputs manifest_seeds() {
-    return both_ways(manifest_format,
-                     {golden("checkpoint_store/golden-1/manifest-000000000002"),
-                      golden("checkpoint_job/unaligned.manifest"),
-                      golden("checkpoint_store/golden-2/manifest-000000000003")},
-                     join({"state-000000000001/7", "TG", "manifest-000000000002", ""}));
+    const std::string state = join({"state-000000000001/7", "TG", ""});
+    inputs seeds = both_ways(manifest_format,
+                             {golden("checkpoint_store/golden-1/manifest-000000000002"),
+                              golden("checkpoint_job/unaligned.manifest")},
+                             join({"1", "", state + "manifest-000000000002", ""}));
+    const inputs newer =
+        both_ways(manifest_format, {golden("checkpoint_store/golden-2/manifest-000000000003")},
+                  join({state + "manifest-000000000003", ""}));
+    seeds.insert(seeds.end(), newer.begin(), newer.end());
+    return seeds;
 }
 
 // Keyed state
