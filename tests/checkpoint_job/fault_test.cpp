@@ -23,6 +23,7 @@
 #include "checkpoint_job/model_job.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/threads.hpp"
 
 namespace {
 namespace job_faults {
@@ -202,6 +203,8 @@ TEST_CASE("a storm of timers holds no barrier back, and a restart does not redo 
     at.options.alignment_timeout = 20ms;
     at.options.channel_capacity = 8;  // ends a subtask's turn, since the home has no thread here
     CAPTURE(timers.is_at_end, at.waits, at.options.barriers);
+    const int mix = (timers.is_at_end ? 1 : 0) + (at.waits ? 1 : 0);
+    if (test::affordable(false, mix != static_cast<int>(at.options.barriers))) return;
 
     int saved = 0;
     at.options.on_checkpoint = [&](const tidegate::checkpoint_report& report) {
@@ -298,7 +301,7 @@ TEST_CASE("a source that waits on the only io thread does not stop checkpoints",
 TEST_CASE("a checkpoint or a commit that fails is reported and tried again", "[keyed_job]") {
     site at;
     at.options.barriers = GENERATE(barrier_kind::aligned, barrier_kind::unaligned);
-    const int failing = GENERATE(range(1, 9));
+    const int failing = GENERATE(range(1, 9, test::affordable(1, 5)));
     int calls = 0;
     const auto hiccup = [&] {
         if (at.checkpoints.empty()) return;

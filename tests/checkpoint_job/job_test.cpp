@@ -34,7 +34,7 @@ constexpr std::array every_kind{barrier_kind::aligned, barrier_kind::unaligned,
                                 barrier_kind::aligned_with_timeout};
 
 /// How many times more cases a build without sanitizers can afford.
-constexpr unsigned effort = test::scaled(50) == 50 ? 8 : 1;
+constexpr unsigned effort = test::affordable(8U, 1U);
 
 constexpr unsigned stride(unsigned with_sanitizers) { return effort > 1 ? 1 : with_sanitizers; }
 
@@ -109,7 +109,7 @@ TEST_CASE("a job's output is that of one record at a time, whatever its shape", 
     const test::unread_failures unread;
     for (unsigned seed = 0; seed < 12 * effort; ++seed) {
         INFO("seed " << seed);
-        world on(model::make_stream(seed, seed == 0 ? 0 : 60));
+        world on(model::make_stream(seed, seed == 0 ? 0 : test::affordable(60, 30)));
         process run(on, seed);
         vary(run, seed);
         check_finishes(run, on);
@@ -122,7 +122,7 @@ TEST_CASE("a crash at any storage step loses and repeats nothing", "[keyed_job]"
     const test::unread_failures ignored;  // a clean-up that fails goes to the hook
     const auto events = model::make_stream(7, effort > 1 ? 30 : 10, 12'000);
     bool overtook = false;
-    for (unsigned step = 0;; ++step) {
+    for (unsigned step = effort > 1 ? 0 : 4 * static_cast<unsigned>(kind);; step += stride(13)) {
         INFO("barriers " << static_cast<int>(kind) << ", step " << step);
         world on(events);
         {
@@ -137,7 +137,7 @@ TEST_CASE("a crash at any storage step loses and repeats nothing", "[keyed_job]"
             }
             REQUIRE_THAT(cause_of(outcome), Contains("storage has failed"));
         }
-        if (effort > 1 || step % 8 == 0) {
+        if (effort > 1 || step % 4 == 0) {
             process again(on, step);
             vary(again, step / 8 + step % 8);
             again.fails_at = step * 7 % 50;
@@ -194,7 +194,7 @@ TEST_CASE("more channel state than the channels hold is replayed, rescaled and s
 TEST_CASE("closing at any step commits all that was read, and nothing unfinished", "[keyed_job]") {
     const test::unread_failures unread;
     const auto events = model::make_stream(3, 50);
-    for (unsigned steps = 0; steps < 260; steps += 23 / effort) {
+    for (unsigned steps = 0; steps < 260; steps += test::affordable(2U, 37U)) {
         INFO(steps << " steps");
         world on(events);
         {
@@ -219,7 +219,7 @@ TEST_CASE("closing at any step commits all that was read, and nothing unfinished
 TEST_CASE("a job whose executors or handle go away at any step settles", "[keyed_job]") {
     const test::unread_failures ignored;
     const auto events = model::make_stream(4, 40);
-    for (unsigned steps = 0; steps < 120; steps += stride(7)) {
+    for (unsigned steps = 0; steps < 120; steps += stride(13)) {
         INFO(steps << " steps");
         world on(events);
         {

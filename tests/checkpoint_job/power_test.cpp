@@ -172,8 +172,8 @@ struct changed_output {
     bool is_committed = false;
 };
 
-/// A search for a sync's use takes many jobs, which only the quick builds can afford.
-constexpr bool skips_syncs = test::scaled(50) == 50;
+/// A search for a sync's use takes many jobs, which the sanitizer builds cannot afford.
+constexpr bool skips_syncs = test::affordable(true, false);
 
 TEST_CASE("a job loses and repeats nothing with the power, and needs each sync", "[power]") {
     auto trial = power::trial_on<power::memory_disk>(

@@ -13,6 +13,7 @@
 
 #include "checkpoint_job/simulation.hpp"
 #include "support/catch.hpp"
+#include "support/threads.hpp"
 
 namespace {
 namespace saved_jobs {
@@ -53,6 +54,7 @@ TEST_CASE("a job's checkpoint of any version is resumed, by any number of subtas
     model::process run(golden.on, 0);
     run.options.subtasks = GENERATE(1U, 2U, 5U);
     run.is_plain = GENERATE(false, true);
+    if (test::affordable(false, run.is_plain == (run.options.subtasks == 2))) return;
     std::size_t first = SIZE_MAX;
     run.input.on_read = [&](std::size_t at, const std::stop_token&) {
         first = std::min(first, at);

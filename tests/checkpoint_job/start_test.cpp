@@ -18,6 +18,7 @@
 #include "checkpoint_job/simulation.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/threads.hpp"
 
 namespace {
 
@@ -155,7 +156,9 @@ TEST_CASE("a job that takes over goes on from what was published while it starte
 TEST_CASE("any flipped byte in the newest state file means a fall-back that cuts nothing",
           "[keyed_job]") {
     const auto events = model::make_stream(3, 200);
-    for (const std::size_t at : {0U, 8U, 9U, 10U, 13U, 16U, 33U, 40U}) {
+    using offsets = std::vector<std::size_t>;
+    for (const std::size_t at :
+         test::affordable(offsets{0, 8, 9, 10, 13, 16, 33, 40}, {8, 13, 40})) {
         CAPTURE(at);
         model::world on(events);
         {

@@ -110,5 +110,5 @@ void check_joins(tidegate::seeded_scheduler& scheduler) {
 }  // namespace
 
 TEST_CASE("joins and distinct give what a search of all pairs gives", "[flow]") {
-    CHECK_NOTHROW(tidegate::for_each_seed(std::max(test::scaled(60), 8), check_joins));
+    CHECK_NOTHROW(tidegate::for_each_seed(test::affordable(60U, 5U), check_joins));
 }

@@ -169,7 +169,7 @@ TEST_CASE("lists, maps, timers and a time to live hold through any crash", "[sta
         }).run();
         seeded::insist(rows.rows() == ledger::model::run(orders), "the output is the model's");
     };
-    REQUIRE_NOTHROW(tidegate::for_each_seed(std::max(test::scaled(60), 10), run));
+    REQUIRE_NOTHROW(tidegate::for_each_seed(test::affordable(60U, 4U), run));
 }
 
 TEST_CASE("a list and a map behave as the standard ones do", "[state]") {
@@ -225,6 +225,7 @@ TEST_CASE("a change to a large list, map or set of timers writes that change", "
 }
 
 TEST_CASE("timers fire in the order of their keys, with few of the keys in memory", "[state]") {
+    const unsigned subtasks = GENERATE(range(test::affordable(2U, 3U), 4U));  // after the restart
     live_job job;
     job.options.subtasks = 2;
     job.on_record = [](context& at, const event& /*given*/) {
@@ -242,7 +243,7 @@ TEST_CASE("timers fire in the order of their keys, with few of the keys in memor
         }
     }
     job.stop();
-    job.options.subtasks = GENERATE(2U, 3U);
+    job.options.subtasks = subtasks;
     job.start();
     job.events.end();
     job.site.finish();

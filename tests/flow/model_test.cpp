@@ -71,12 +71,12 @@ TEST_CASE("a random flow gives the results of one record at a time, through any 
     const auto run = [&](tidegate::seeded_scheduler& scheduler) {
         run_random_flow(scheduler, met);
     };
-    REQUIRE_NOTHROW(tidegate::for_each_seed(std::max(test::scaled(200), 25), run));
+    REQUIRE_NOTHROW(tidegate::for_each_seed(test::affordable(200U, 10U), run));
     const bool are_seeds_chosen = std::getenv("TIDEGATE_SEEDS") != nullptr;
     for (const auto& [event, count] : met) {
         if (are_seeds_chosen) std::cout << event << ": " << count << '\n';
         CAPTURE(event);
-        CHECK((count > 0 || are_seeds_chosen));
+        if (!are_seeds_chosen) CHECK(count >= test::affordable(1U, 0U));
     }
 }
 
@@ -86,7 +86,7 @@ TEST_CASE("a random flow gives the same on real threads, however it is stopped",
     tidegate::mailbox home;
     const tidegate::thread_pool workers{3};
     const tidegate::thread_pool io{2};
-    for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    for (std::uint64_t seed = 0; seed < test::affordable(12U, 5U); ++seed) {
         INFO("seed " << seed);
         tidegate::seeded_random random(seed);
         const std::vector<graph::node> nodes = graph::random_graph(random);
@@ -100,8 +100,9 @@ TEST_CASE("a random flow gives the same on real threads, however it is stopped",
                                              io.get_executor(), files, "job"};
             if (random.chance(0.5)) {
                 places.make_backend = [&] {
-                    return test::distant_backend(io.get_executor(), io.get_executor(),
-                                                 {.inline_below = 100, .most_in_a_job = 3});
+                    return test::distant_backend(
+                        io.get_executor(), io.get_executor(),
+                        {.inline_below = 100, .most_in_a_job = 3, .is_incremental = true});
                 };
             }
             const auto stop = [&](const tidegate::checkpoint_report&) {

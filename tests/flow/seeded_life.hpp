@@ -103,7 +103,8 @@ private:
         tidegate::job_options options = restarts.watched(choose_options());
         adjust(options);
         if (random_.chance(0.5)) {
-            test::distant_options how{.inline_below = 100, .most_in_a_job = 3};
+            test::distant_options how{
+                .inline_below = 100, .most_in_a_job = 3, .is_incremental = true};
             if (options.memory_budget <= tiny_cache) how.on_trip = [this] { ++tiny_cache_trips; };
             places.make_backend = [io, how, trips = scheduler_.make_pool("trips")] {
                 return test::distant_backend(io, trips, how);

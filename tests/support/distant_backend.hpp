@@ -15,6 +15,8 @@ namespace test {
 struct distant_options {
     std::uint64_t inline_below = 0;
     std::size_t most_in_a_job = tidegate::max_key_groups;
+    /// Whether a snapshot builds on the files of the last checkpoint.
+    bool is_incremental = false;
     // Each may throw or block.
     std::function<void()> on_trip{};
     std::function<void()> on_completed{};
@@ -53,7 +55,7 @@ public:
 
     void completed(tidegate::checkpoint_id id, tidegate::checkpoint_id oldest_kept) {
         if (options_.on_completed) options_.on_completed();
-        memory_backend::completed(id, oldest_kept);
+        if (options_.is_incremental) memory_backend::completed(id, oldest_kept);
     }
 
     tidegate::future<tidegate::state_batch> apply(tidegate::state_batch accesses) {

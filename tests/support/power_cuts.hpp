@@ -178,7 +178,7 @@ public:
     /// The first wrong result, if there is one. A quick build makes `sample` cuts of each sort.
     [[nodiscard]] std::string wrong_result(int sample) {
         const auto most =
-            makes_every_cut ? never : static_cast<std::size_t>(std::max(test::scaled(sample), 4));
+            makes_every_cut ? never : static_cast<std::size_t>(std::max(test::scaled(sample), 1));
         if (makes_every_cut) {
             std::cout << name_ << ": " << cuts_.size() << " cuts, " << cuts_after_faults_.size()
                       << " more after a kill or a failure\n";

@@ -37,6 +37,12 @@ constexpr int scaled(int full) {
 #endif
 }
 
+/// `few` in the sanitizer builds, and otherwise `full`.
+template <class T>
+constexpr T affordable(T full, T few) {
+    return scaled(50) == 50 ? full : few;
+}
+
 /// What `work` returns or throws on a new thread, which has ended by then.
 template <std::invocable Work>
 auto on_other_thread(Work work) {
