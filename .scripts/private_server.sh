@@ -1,5 +1,9 @@
-# What with_minio and with_redis share: a server on loopback that lives as long as the script, and
-# keeps its files in $folder. The script defines launch PORT, which calls in_background, and is_up.
+# What the with_* scripts share: a server on loopback that lives as long as the script, and keeps its
+# files in $folder. The script defines launch PORT, which calls in_background, and is_up.
+#
+# For a server called NAME, the command finds its process id in TIDEGATE_TEST_NAME_PID. To restart
+# the server, the command kills that process and runs the program TIDEGATE_TEST_NAME_START, which
+# it must then stop by itself.
 # shellcheck shell=bash
 
 # shellcheck source=.scripts/common.sh
@@ -16,7 +20,9 @@ free_port() {
 # The server has a session of its own, so that it still answers a command that tidies up after
 # Ctrl-C, and it dies with this script even if that is killed.
 in_background() {
-    setsid setpriv --pdeathsig KILL "$@" </dev/null &>"$folder/log" &
+    printf '#!/usr/bin/env bash\nexec %s\n' "${*@Q}" >"$folder/start"
+    chmod +x "$folder/start"
+    setsid setpriv --pdeathsig KILL "$folder/start" </dev/null &>"$folder/log" &
     server=$!
 }
 
@@ -33,7 +39,10 @@ try_to_start() {
 }
 
 # start_server NAME: tries twice, because another program may take the port before the server does.
-start_server() { try_to_start || try_to_start || die "$1 did not start: $(<"$folder/log")"; }
+start_server() {
+    try_to_start || try_to_start || die "$1 did not start: $(<"$folder/log")"
+    export "TIDEGATE_TEST_${1^^}_PID=$server" "TIDEGATE_TEST_${1^^}_START=$folder/start"
+}
 
 stop_server() {
     [[ -n $server ]] || return 0
