@@ -48,5 +48,5 @@ if(TARGET exactly_once)
     find_package(nlohmann_json 3 CONFIG REQUIRED)
     target_link_libraries(inspect
         PRIVATE tidegate::redis tidegate::rocksdb nlohmann_json::nlohmann_json fmt::fmt)
-    target_link_libraries(nexmark PRIVATE tidegate::rocksdb)
+    target_link_libraries(nexmark PRIVATE tidegate::redis tidegate::rocksdb)
 endif()

@@ -14,7 +14,6 @@
 
 #include <sys/resource.h>
 
-#include <tidegate/adapters/rocksdb.hpp>
 #include <tidegate/executor.hpp>
 #include <tidegate/flow.hpp>
 
@@ -22,6 +21,7 @@
 #include "support/command_line.hpp"
 #include "support/job_display.hpp"
 #include "support/run_main.hpp"
+#include "support/state_flags.hpp"
 #include "support/temporary_directory.hpp"
 
 namespace {
@@ -43,13 +43,7 @@ struct arguments {
         flags.add_number({"--seed", "S", "Decides the events (1)"}, seed);
         flags.add_count({"--subtasks", "N", "Subtasks of each stage, at most 128 (2)"}, subtasks);
         flags.add_count({"--splits", "N", "Parts of the source that run in parallel (2)"}, splits);
-        flags.add({"--state", "memory|rocksdb", "Where the state is (memory)"},
-                  [this](const std::string& where) {
-                      uses_rocksdb = where == "rocksdb";
-                      if (!uses_rocksdb && where != "memory") {
-                          throw std::invalid_argument("is neither memory nor rocksdb");
-                      }
-                  });
+        state.add_to(flags);
         flags.add_text({"--checkpoint-dir", "DIR", "Kept, to resume from (a temporary one)"},
                        directory);
         flags.add_duration({"--checkpoint-every", "DURATION", "Time between checkpoints (1s)"},
@@ -59,6 +53,10 @@ struct arguments {
         if (!tidegate::is_local_path(directory)) {
             throw std::invalid_argument("--checkpoint-dir must be a local directory");
         }
+        if (state.is_redis() && directory.empty()) {
+            throw std::invalid_argument(
+                "Redis needs a --checkpoint-dir, which names the job there");
+        }
     }
 
     std::string query;
@@ -66,7 +64,7 @@ struct arguments {
     std::uint64_t seed = 1;
     std::size_t subtasks = 2;
     std::size_t splits = 2;
-    bool uses_rocksdb = false;
+    support::state_flags state;
     std::string directory;
     std::string metrics_file;
     std::chrono::milliseconds checkpoint_every = 1s;
@@ -91,9 +89,11 @@ std::optional<std::size_t> run_query(const arguments& given, const nexmark::dige
     const tidegate::thread_pool io{2, tidegate::sleep_at_once{}};
     tidegate::job_environment places{home.get_executor(), workers.get_executor(), io.get_executor(),
                                      tidegate::local_file_system{}, directory};
-    if (given.uses_rocksdb) {
-        places.make_backend = [&] { return tidegate::rocksdb_backend(io.get_executor()); };
-    }
+    // A new job may replace the state of an earlier one, since the events can be made again.
+    places.make_backend = [&] {
+        return given.state.backend(io.get_executor(), "nexmark " + support::job_name_of(directory),
+                                   /*overwrite=*/true);
+    };
     const tidegate::job_options options{.settings = {{"--query", given.query},
                                                      {"--events", std::to_string(given.events)},
                                                      {"--seed", std::to_string(given.seed)}},

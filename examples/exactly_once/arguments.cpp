@@ -7,10 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/adapters/redis.hpp>
-#include <tidegate/adapters/rocksdb.hpp>
-#include <tidegate/checkpoint/memory_backend.hpp>
-
 #include "exactly_once/slow_backend.hpp"
 #include "support/job_display.hpp"
 
@@ -20,23 +16,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr bool required = true;
-
-/// The same for every spelling of the directory.
-std::string job_name_of(std::string directory) {
-    if (tidegate::is_local_path(directory)) {
-        directory = std::filesystem::weakly_canonical(std::filesystem::absolute(directory));
-    }
-    return directory.erase(directory.find_last_not_of('/') + 1);
-}
-
-tidegate::any_state_backend backend_of(const arguments& given, const tidegate::any_executor& io) {
-    if (given.state == "memory") return tidegate::memory_backend(io);
-    if (given.state == "rocksdb") return tidegate::rocksdb_backend(io);
-    return tidegate::redis_backend(io, {.address = given.state,
-                                        .job = job_name_of(given.checkpoint_dir),
-                                        .overwrite = given.overwrite,
-                                        .allow_volatile = given.allow_volatile_redis});
-}
 
 }  // namespace
 
@@ -58,17 +37,9 @@ arguments::arguments(int argc, const char* const* argv) {
                       throw std::invalid_argument("is neither aligned nor unaligned");
                   }
               });
-    flags.add({"--state", "memory|rocksdb|redis://HOST:PORT", "Where open windows are (memory)"},
-              [this](const std::string& where) {
-                  if (where != "memory" && where != "rocksdb" && !where.starts_with("redis://")) {
-                      throw std::invalid_argument("is not memory, rocksdb or redis://HOST:PORT");
-                  }
-                  state = where;
-              });
+    state.add_to(flags);
     flags.add_switch({"--overwrite", "", "Let a new job empty --output, and its keys on Redis"},
                      overwrite);
-    flags.add_switch({"--allow-volatile-redis", "", "Accept a Redis that a restart would empty"},
-                     allow_volatile_redis);
     flags.add_text({"--savepoint", "DIR", "Make a savepoint there when the job stops"}, savepoint);
     flags.add_text({"--from", "DIR", "Start a new --checkpoint-dir from a savepoint or checkpoint"},
                    from);
@@ -96,8 +67,9 @@ tidegate::output_file arguments::open_output() const {
 
 tidegate::any_state_backend arguments::backend(const tidegate::any_executor& io,
                                                tidegate::mailbox_executor timers) const {
-    if (state_latency == 0ms) return backend_of(*this, io);
-    return slow_backend<tidegate::mailbox_executor>{backend_of(*this, io), timers, state_latency};
+    auto chosen = state.backend(io, support::job_name_of(checkpoint_dir), overwrite);
+    if (state_latency == 0ms) return chosen;
+    return slow_backend<tidegate::mailbox_executor>{std::move(chosen), timers, state_latency};
 }
 
 }  // namespace exactly_once

@@ -14,6 +14,7 @@
 #include <tidegate/executor/mailbox_executor.hpp>
 
 #include "support/options.hpp"
+#include "support/state_flags.hpp"
 
 namespace exactly_once {
 
@@ -36,9 +37,8 @@ struct arguments : support::window_options {
     std::chrono::milliseconds checkpoint_every{200};
     std::size_t subtasks = 4;
     bool unaligned = false;
-    std::string state = "memory";
+    support::state_flags state;
     bool overwrite = false;
-    bool allow_volatile_redis = false;
     bool follow = false;
     std::string metrics_file;
     std::string savepoint;

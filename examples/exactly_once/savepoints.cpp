@@ -35,7 +35,7 @@ tidegate::job_options with_savepoints(tidegate::job_options options, const argum
         if (given.from_checkpoint == 0) return options;
         throw std::invalid_argument("--from-checkpoint needs --from, the directory that has it");
     }
-    const std::string redis = given.state.starts_with("redis://") ? given.state : "";
+    const std::string redis = given.state.is_redis() ? given.state.where : "";
     options.start_from = tidegate::checkpoint_in(support::saved_storage(given.from, redis, io),
                                                  given.from_checkpoint);
     const char* note = has_checkpoints(given.checkpoint_dir)

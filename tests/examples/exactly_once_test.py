@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from manifests import newest_manifest
 from sensor_streams import COLUMNS, HOURLY, REFERENCE, stream
 
 PROGRAM = sys.argv.pop(1)
@@ -220,21 +221,17 @@ class ExactlyOnceTest(unittest.TestCase):
         self.output.unlink()
         self.finish()
 
-    def newest_manifest(self) -> int:
-        manifests = self.checkpoints.glob("manifest-" + "[0-9]" * 12)
-        return max((int(each.name.removeprefix("manifest-")) for each in manifests), default=0)
-
     def stop_after(self, rows: bytes) -> None:
         """Kills the job once it has a checkpoint of these rows, given on stdin."""
         # The next manifest marks the take-over, and the one after it is a checkpoint.
-        wanted = self.newest_manifest() + 2
+        wanted = newest_manifest(self.checkpoints) + 2
         command = self.command("--input", "-", "--checkpoint-every", "1ms")
         with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
             try:
                 assert job.stdin
                 job.stdin.write(rows)
                 job.stdin.flush()
-                self.wait_until(job, lambda: self.newest_manifest() >= wanted)
+                self.wait_until(job, lambda: newest_manifest(self.checkpoints) >= wanted)
             finally:
                 job.kill()
 
@@ -332,9 +329,9 @@ class ExactlyOnceTest(unittest.TestCase):
         done = self.run_job("--input", "-", "--follow=true", "--subtasks=2", stdin=DATA[:-3])
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertLess(len(self.written()), len(EXPECTED[DATA][0]))
-        wanted = self.newest_manifest() + 2
+        wanted = newest_manifest(self.checkpoints) + 2
         with self.following() as job:
-            self.wait_until(job, lambda: self.newest_manifest() >= wanted)
+            self.wait_until(job, lambda: newest_manifest(self.checkpoints) >= wanted)
             self.input.write_bytes(b"")
             self.assertIn(b"cut short", job.communicate(timeout=DEADLINE_SECONDS)[1])
         self.input.write_bytes(DATA)

@@ -14,34 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from manifests import newest_manifest
+from nexmark_answers import EXPECTED, QUERIES
+
 PROGRAM = sys.argv.pop(1)
 # Debian's RocksDB is not instrumented, so ThreadSanitizer cannot see how its threads synchronise.
 WITH_ROCKSDB = os.environ.get("TIDEGATE_SANITIZE") != "thread"
 OPTIMISED = os.environ.get("TIDEGATE_OPTIMISED") != "0"
 DEADLINE_SECONDS = 120  # reached only by a program that hangs
-
-# Rows and checksums for seed 1, on which a batch program in Python, Flink and the floor agree.
-EXPECTED = {
-    100_000: {
-        "sum": (6170, "14d2bc675ae3be3e"),
-        "q3": (423, "b4f336d08d46212e"),
-        "q4": (5, "09c44e61055296c1"),
-        "q5": (10, "fe819d1ace8500e9"),
-        "q7": (24, "6ec4858c864515ab"),
-        "q8": (954, "410415a1ccb7da43"),
-        "q11": (2000, "6a2c906defe5382c"),
-    },
-    1_000_000: {
-        "sum": (62333, "8cdd66fa11b1243b"),
-        "q3": (5783, "52032cc4c967c63f"),
-        "q4": (5, "954e0bc2e9d1143f"),
-        "q5": (59, "cb03c33cab4a6953"),
-        "q7": (170, "7cce7ba93f9441f5"),
-        "q8": (8549, "b291258831e5e35e"),
-        "q11": (28888, "52b38272af8533df"),
-    },
-}
-QUERIES = list(EXPECTED[100_000])
 EVENTS = 1_000_000 if OPTIMISED else 100_000
 OFTEN = ("--checkpoint-every", "5ms")
 
@@ -53,12 +33,6 @@ class Line(NamedTuple):
 
 def command(query: str, events: int, *flags: str) -> list[str]:
     return [PROGRAM, "--query", query, "--events", str(events), *flags]
-
-
-def newest_manifest(directory: Path) -> int:
-    """A start raises it by one, and so does each checkpoint."""
-    names = directory.glob("manifest-" + "[0-9]" * 12)
-    return max((int(path.name.removeprefix("manifest-")) for path in names), default=0)
 
 
 class NexmarkTest(unittest.TestCase):

@@ -29,6 +29,11 @@ def feed(topic: str, numbers: range) -> None:
                    input=text, text=True, check=True, timeout=120)
 
 
+def broker_answers() -> bool:
+    command = ["kcat", "-b", BROKERS, "-L", "-m", "1"]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
 def by_key(lines: list[str]) -> dict[str, list[str]]:
     values = defaultdict(list)
     for line in lines:
@@ -94,12 +99,12 @@ class Program:
 
 
 class Trial:
-    def __init__(self, given: argparse.Namespace, scratch: Path) -> None:
+    def __init__(self, programs: list[Path], scratch: Path, s3: bool = False) -> None:
         self.name = name = f"chaos{time.time_ns()}"
         self.fed = 0
         self.broker: subprocess.Popen[bytes] | None = None
         self.feed(KEYS)
-        place = f"s3://tidegate-test/{name}" if given.s3 else str(scratch)
+        place = f"s3://tidegate-test/{name}" if s3 else str(scratch)
         shared = ["--brokers", BROKERS, "--session-timeout", f"{SESSION * 1000:.0f}ms"]
         commands = {
             "two_stages": [BROKERS, name, f"{place}/two"],
@@ -109,7 +114,7 @@ class Trial:
                                  "--latency", "5ms"],
         }
         self.programs = [Program(path.name, [str(path), *commands[path.name]], scratch)
-                         for path in given.programs]
+                         for path in programs]
 
     def feed(self, count: int) -> None:
         feed(f"{self.name}-in", range(self.fed, self.fed + count))
@@ -131,8 +136,7 @@ class Trial:
         self.broker = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", os.environ["TIDEGATE_TEST_KAFKA_START"]],
             stdout=subprocess.DEVNULL)
-        while subprocess.run(["kcat", "-b", BROKERS, "-L", "-m", "1"], capture_output=True,
-                             check=False).returncode != 0:
+        while not broker_answers():
             self.run_for(0.1)
 
     def two_stages(self, _: Program) -> bool:
@@ -158,19 +162,24 @@ class Trial:
                   for key, values in by_key(lines).items()}
         return check_counts("ordered_consumer", firsts, KEYS, self.fed // KEYS)
 
-    def finish(self) -> None:
+    def is_whole(self, program: Program) -> bool:
+        check: Callable[[Program], bool] = getattr(self, program.name)
+        return check(program)
+
+    def wait_for_results(self) -> None:
         self.feed(1500 - self.fed % 1000)  # so that every partition is past the last whole window
-        checks: list[tuple[Program, Callable[[Program], bool]]] = [
-            (each, getattr(self, each.name)) for each in self.programs]
         deadline = time.monotonic() + 180
-        for program, is_whole in checks:
-            while not is_whole(program):
+        for program in self.programs:
+            while not self.is_whole(program):
                 if time.monotonic() > deadline:
                     raise WrongResult(f"{program.name}: results are missing")
                 self.run_for(0.5)
-        for program, is_whole in checks:
+
+    def finish(self) -> None:
+        self.wait_for_results()
+        for program in self.programs:
             program.stop()
-            if not is_whole(program):
+            if not self.is_whole(program):
                 raise WrongResult(f"{program.name}: results have gone")
 
     def kill_all(self) -> None:
@@ -193,7 +202,7 @@ def main() -> None:
     chance = random.Random(given.seed)
     faults: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        trial = Trial(given, Path(scratch))
+        trial = Trial(given.programs, Path(scratch), given.s3)
         try:
             for half in (given.faults // 2, given.faults - given.faults // 2):
                 done = threading.Event()

@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import mean
 
 from followed_sums import Failure, GrowingInput, SumJob
+from manifests import newest_manifest
 
 REDIS = os.environ["TIDEGATE_TEST_REDIS"]
 ROWS_A_SECOND = 250
@@ -84,8 +85,7 @@ def soak(programs: Path, seconds: float, folder: Path) -> None:
 
     grown = {}
     for job, history in samples.items():
-        manifests = Path(job.checkpoints).glob("manifest-" + "[0-9]" * 12)
-        checkpoints = max(int(path.name.removeprefix("manifest-")) for path in manifests) - 1
+        checkpoints = newest_manifest(Path(job.checkpoints)) - 1
         print(f"{job.name}: {rows.rows} rows and {checkpoints} checkpoints; the mean of each quarter:")
         grown[job.name] = what_grew(history)
         live = job.written()
