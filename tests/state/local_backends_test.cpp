@@ -293,6 +293,47 @@ TEST_CASE_METHOD(disk_rig, "RocksDB's memtables and cache stay within its limit,
     CHECK(cache->GetUsage() <= allowed);
 }
 
+TEST_CASE_METHOD(disk_rig, "RocksDB's cache keeps live blocks, and lets those of deleted tables go",
+                 "[rocksdb]") {
+    const auto watch = std::make_shared<compaction_watch>();
+    std::shared_ptr<rocksdb::Cache> cache;
+    job_rig job(rocksdb(0, [&](rocksdb::Options& settings) {
+        cache = settings.table_factory->GetOptions<rocksdb::BlockBasedTableOptions>()->block_cache;
+        settings.listeners.push_back(watch);
+    }));
+    const auto cached = [&] { return cache->GetUsage() - cache->GetPinnedUsage(); };
+    job.send(bulk(100, 30'000));
+    job.checkpoint(1);
+    job.verify();
+    job.checkpoint(2);
+    CHECK(cached() > 3'000'000);
+
+    job.send(bulk(100, std::nullopt));
+    job.checkpoint(3);
+    watch->done.wait(false);
+    job.checkpoint(4);
+    CHECK(cached() < 1'000'000);
+}
+
+TEST_CASE_METHOD(disk_rig, "RocksDB's log of warnings stays small", "[rocksdb]") {
+    struct chatter : rocksdb::EventListener {
+        void OnFlushBegin(rocksdb::DB* db, const rocksdb::FlushJobInfo& /*job*/) override {
+            const auto log = db->GetOptions().info_log;
+            for (int line = 0; line < 2000; ++line) rocksdb::Warn(log, "%0400d", line);
+        }
+    };
+    job_rig job(rocksdb(0, [](rocksdb::Options& settings) {
+        settings.listeners.push_back(std::make_shared<chatter>());
+    }));
+    job.change(1);
+    job.checkpoint(1);
+    std::uintmax_t bytes = 0;
+    for (const auto& entry : fs::recursive_directory_iterator(disk.root)) {
+        if (entry.path().filename().string().starts_with("LOG")) bytes += entry.file_size();
+    }
+    CHECK((bytes > 0 && bytes < 200'000));
+}
+
 TEST_CASE("a job may open 4 RocksDB databases, or as many as it is told", "[rocksdb]") {
     const mailbox io;
     CHECK(any_state_backend(rocksdb_backend(io.get_executor())).most_in_a_job() == 4);

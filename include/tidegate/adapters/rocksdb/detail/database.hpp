@@ -114,6 +114,8 @@ public:
         check(upkeep_->flushed(), "compact");
     }
 
+    void trim(rocksdb::Cache& cache) const { check(upkeep_->trim(cache), "read"); }
+
 private:
     static constexpr std::size_t page_bytes = 1U << 20U;
     static constexpr std::size_t copied_at_once = 64U << 10U;  // well below the least memtable

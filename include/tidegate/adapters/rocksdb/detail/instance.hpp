@@ -27,7 +27,7 @@ public:
         : io_(std::move(io)),
           strand_(std::move(calls)),
           options_(std::move(options)),
-          memory_(memory) {}
+          cache_(make_cache(memory)) {}
 
     future<void> restore(checkpoint_id id, key_group_range groups, std::vector<saved_state> saved,
                          const snapshot_location& where) {
@@ -67,6 +67,7 @@ public:
         uploaded_.reset();
         auto job = std::make_shared<upload>(shared_from_this(), id, where);
         database_->freeze_into(job->frozen.path);
+        database_->trim(*cache_);
 
         // A job restores before it has a directory, and then saves to the store that it read.
         if (!store_directory_.empty() && where.directory != store_directory_) reusable_.clear();
@@ -149,7 +150,7 @@ private:
     void open(const std::vector<source>& sources, const key_group_range& groups,
               const snapshot_location& where) {
         for (const source& each : sources) verify(each.part, each.directory, where.stop);
-        const rocksdb::Options settings = settings_for(options_, memory_);
+        const rocksdb::Options settings = settings_for(options_, cache_);
         if (sources.size() == 1 && sources[0].part.groups == groups) {
             database_.emplace(sources[0].directory, settings, database::mode::resume);
             store_directory_ = where.directory;
@@ -171,7 +172,7 @@ private:
     const any_executor io_;
     const strand<any_executor> strand_;
     const rocksdb_options options_;
-    const std::size_t memory_;
+    const shared_cache cache_;
     std::optional<work_directory> work_;
     std::optional<database> database_;
     backend_position position_;

@@ -22,10 +22,16 @@ inline constexpr std::size_t least_memory = std::size_t{1} << 20U;
 inline constexpr std::size_t open_files_in_a_job = 512;
 inline constexpr int least_open_files = 20;  // RocksDB raises a lower limit to this
 
+using shared_cache = std::shared_ptr<rocksdb::Cache>;
+
+inline shared_cache make_cache(std::size_t memory) {
+    return rocksdb::NewLRUCache(std::max(memory, least_memory), /*num_shard_bits=*/0);
+}
+
 /// One cache is charged for memtables, data, indexes and filters.
-inline void set_memory(rocksdb::Options& settings, std::size_t bytes) {
+inline void set_memory(rocksdb::Options& settings, const shared_cache& cache) {
     rocksdb::BlockBasedTableOptions tables;
-    tables.block_cache = rocksdb::NewLRUCache(bytes, /*num_shard_bits=*/0);
+    tables.block_cache = cache;
     tables.cache_index_and_filter_blocks = true;
     // In parts, or a filter that does not fit in the cache would be read whole for each key.
     tables.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
@@ -37,7 +43,7 @@ inline void set_memory(rocksdb::Options& settings, std::size_t bytes) {
 
     // Two memtables take half at most. The manager only charges the cache, and has no limit of
     // its own, which would overrule a `write_buffer_size` from `tune`.
-    settings.write_buffer_size = std::min(bytes / 4, std::size_t{64} << 20U);
+    settings.write_buffer_size = std::min(cache->GetCapacity() / 4, std::size_t{64} << 20U);
     settings.max_write_buffer_number = 2;
     settings.write_buffer_manager =
         std::make_shared<rocksdb::WriteBufferManager>(0, tables.block_cache);
@@ -56,9 +62,9 @@ inline void set_compaction(rocksdb::Options& settings) {
     settings.compression = rocksdb::kNoCompression;
 }
 
-inline rocksdb::Options settings_for(const rocksdb_options& options, std::size_t memory) {
+inline rocksdb::Options settings_for(const rocksdb_options& options, const shared_cache& cache) {
     rocksdb::Options settings;
-    set_memory(settings, std::max(memory, least_memory));
+    set_memory(settings, cache);
     set_compaction(settings);
     settings.memtable_whole_key_filtering = true;
     settings.memtable_prefix_bloom_size_ratio = 0.03;
@@ -74,6 +80,8 @@ inline rocksdb::Options settings_for(const rocksdb_options& options, std::size_t
     settings.max_manifest_file_size = std::size_t{256} << 10U;  // each snapshot has a copy of it
     settings.allow_fallocate = false;
     settings.info_log_level = rocksdb::WARN_LEVEL;
+    settings.max_log_file_size = std::size_t{64} << 10U;  // each snapshot adds two warnings
+    settings.keep_log_file_num = 2;
     settings.stats_dump_period_sec = 0;
     settings.stats_persist_period_sec = 0;
     if (options.tune) options.tune(settings);

@@ -1,5 +1,6 @@
-// When a database compacts. RocksDB decides by the sizes of its tables alone, so it would keep a
-// large table whose entries have all been erased, and a restore would download that table.
+// When a database compacts, and when it empties its cache. RocksDB compacts by the sizes of its
+// tables alone, so it would keep a large table whose entries have all been erased, and a restore
+// would download that table.
 #pragma once
 
 #include <atomic>
@@ -9,6 +10,7 @@
 #include <future>
 #include <string>
 
+#include <rocksdb/cache.h>
 #include <rocksdb/db.h>
 #include <rocksdb/table_properties.h>
 
@@ -52,6 +54,21 @@ public:
         rocksdb::Status status = add_up(stored);
         if (status.ok() && 2 * dead_ >= stored.bytes) compact();
         return status;
+    }
+
+    /// The blocks of deleted tables stay in the cache until it is full, so even a small state would
+    /// come to take the whole budget. This empties a cache that holds twice what the tables have.
+    [[nodiscard]] rocksdb::Status trim(rocksdb::Cache& cache) const {
+        if (cache.GetUsage() <= cache.GetPinnedUsage() + least_dead) return {};
+        totals stored;
+        if (rocksdb::Status status = add_up(stored); !status.ok()) return status;
+        constexpr std::uint64_t entry_overhead = 16;  // in blocks, indexes and filters
+        const std::uint64_t live =
+            stored.bytes + entry_overhead * (stored.values + stored.erasures);
+        if (cache.GetUsage() > cache.GetPinnedUsage() + least_dead + 2 * live) {
+            cache.EraseUnRefEntries();
+        }
+        return {};
     }
 
 private:
