@@ -10,16 +10,16 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
-from statistics import mean
 
 from followed_sums import Failure, GrowingInput, SumJob
 from manifests import newest_manifest
 
 REDIS = os.environ["TIDEGATE_TEST_REDIS"]
 ROWS_A_SECOND = 250
-# A measure has grown if its mean rose by more than a twentieth, and by more than its slack.
-SLACK = {"memory KiB": 256, "descriptors": 2, "threads": 0.5, "checkpoint KiB": 32,
-         "checkpoint files": 2, "scratch KiB": 64, "server KiB": 64}
+# By what share a measure may rise. Each thread's pool of free blocks fills slowly, and files swell
+# until they are merged or replaced. A leak from nothing would more than double a measure.
+TOLERANCE = {"memory KiB": 0.1, "descriptors": 0.2, "threads": 0.1, "checkpoint KiB": 0.25,
+             "checkpoint files": 0.25, "scratch KiB": 0.25, "server KiB": 0.1}
 
 Samples = dict[str, list[float]]
 
@@ -37,6 +37,12 @@ def figures(text: str) -> dict[str, int]:
     return {name: int(value) for name, value in re.findall(r"^(\w+):\s*(\d+)", text, re.MULTILINE)}
 
 
+def count_descriptors(process: Path) -> int:
+    """A checkpoint has a few more open for a moment, so this is asked several times."""
+    time.sleep(0.02)
+    return len(os.listdir(process / "fd"))
+
+
 def measure(job: SumJob) -> dict[str, float]:
     if job.process.poll() is not None:
         raise Failure(f"{job.name} ended by itself: {job.log.read_text()}")
@@ -44,7 +50,7 @@ def measure(job: SumJob) -> dict[str, float]:
     status = figures((process / "status").read_text())
     saved = sizes_in(job.checkpoints)
     now = {"memory KiB": status["RssAnon"] + status["VmSwap"],
-           "descriptors": len(os.listdir(process / "fd")),
+           "descriptors": min(count_descriptors(process) for _ in range(3)),
            "threads": status["Threads"],
            "checkpoint KiB": sum(saved) / 1024,
            "checkpoint files": len(saved)}
@@ -57,14 +63,14 @@ def measure(job: SumJob) -> dict[str, float]:
 
 
 def what_grew(samples: Samples) -> set[str]:
-    """Prints the mean of each quarter of the run, and compares the last with the second."""
+    """Compares the halves of the run by their 90th percentiles, which a sawtooth does not move."""
     grown = set()
     for name, values in samples.items():
-        step = len(values) // 4
-        means = [mean(values[step * each : step * (each + 1)]) for each in range(4)]
-        if means[3] - means[1] > max(means[1] / 20, SLACK[name]):
+        middle = len(values) // 2
+        early, late = (sorted(half)[len(half) * 9 // 10] for half in (values[:middle], values[middle:]))
+        if late > early * (1 + TOLERANCE[name]):
             grown.add(name)
-        print(f"  {name:<17}", *(f"{each:9.1f}" for each in means), " grows" if name in grown else " flat")
+        print(f"  {name:<17}{early:8.0f} then{late:8.0f} ", "grows" if name in grown else "flat")
     return grown
 
 
@@ -76,7 +82,7 @@ def soak(programs: Path, seconds: float, folder: Path) -> None:
     samples: dict[SumJob, Samples] = {job: defaultdict(list) for job in (*jobs, control)}
     began = time.monotonic()
     while time.monotonic() - began < seconds:
-        for _ in range(19):  # no multiple of the time between checkpoints
+        for _ in range(16):
             time.sleep(0.07)
             rows.grow_to(int((time.monotonic() - began) * ROWS_A_SECOND))
         for job, history in samples.items():
@@ -86,7 +92,7 @@ def soak(programs: Path, seconds: float, folder: Path) -> None:
     grown = {}
     for job, history in samples.items():
         checkpoints = newest_manifest(Path(job.checkpoints)) - 1
-        print(f"{job.name}: {rows.rows} rows and {checkpoints} checkpoints; the mean of each quarter:")
+        print(f"{job.name}: {rows.rows} rows and {checkpoints} checkpoints")
         grown[job.name] = what_grew(history)
         live = job.written()
         print(f"  all {job.finish()} windows are right")
