@@ -34,5 +34,6 @@ endif()
 if(TARGET nexmark)
     script_for(nexmark)
     tidegate_add_check(examples/nexmark env "TIDEGATE_SANITIZE=${TIDEGATE_SANITIZE}"
-        "TIDEGATE_OPTIMISED=$<CONFIG:Release>" ${command})
+        "TIDEGATE_OPTIMISED=$<CONFIG:Release>" "${PROJECT_SOURCE_DIR}/.scripts/with_redis"
+        ${command})
 endif()

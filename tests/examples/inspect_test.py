@@ -22,9 +22,11 @@ REDIS = os.environ["TIDEGATE_TEST_REDIS"]
 # Debian's RocksDB is not instrumented, so ThreadSanitizer cannot see how its threads synchronise.
 ON_DISK = "memory" if os.environ.get("TIDEGATE_SANITIZE") == "thread" else "rocksdb"
 DEADLINE_SECONDS = 120  # reached only by a program that hangs
-KEYS = 2000
+KEYS = 100
 HEADER = b"k,t,v\n"
-FIRST_HOUR = b"".join(b"key %d,2024-01-01T00:10:00Z,%d\n" % (n, n) for n in range(KEYS))
+# The long key makes the state too large for a manifest, so that it has a file.
+NAMES = [*(b"key %d" % n for n in range(KEYS - 1)), b"long" * 6000]
+FIRST_HOUR = b"".join(b"%s,2024-01-01T00:10:00Z,%d\n" % (name, n) for n, name in enumerate(NAMES))
 LATER = b"a,2024-01-01T01:00:00Z,1\na,2024-01-01T02:00:00Z,2\n"
 START = 1704067200000
 

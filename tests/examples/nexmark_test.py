@@ -1,8 +1,10 @@
 """Holds nexmark's results against known figures, and kills it with SIGKILL on the way to them.
 
 Usage: nexmark_test.py NEXMARK [unittest arguments]
-TIDEGATE_SANITIZE names the program's sanitizers, if any. With TIDEGATE_OPTIMISED=0 it does less.
+It runs under with_redis. TIDEGATE_SANITIZE names the program's sanitizers, if any. With
+TIDEGATE_OPTIMISED=0 it does less.
 """
+import itertools
 import os
 import signal
 import subprocess
@@ -18,6 +20,7 @@ from manifests import newest_manifest
 from nexmark_answers import EXPECTED, QUERIES
 
 PROGRAM = sys.argv.pop(1)
+REDIS = os.environ["TIDEGATE_TEST_REDIS"]
 # Debian's RocksDB is not instrumented, so ThreadSanitizer cannot see how its threads synchronise.
 WITH_ROCKSDB = os.environ.get("TIDEGATE_SANITIZE") != "thread"
 OPTIMISED = os.environ.get("TIDEGATE_OPTIMISED") != "0"
@@ -70,9 +73,9 @@ class NexmarkTest(unittest.TestCase):
             self.assertEqual((done.returncode, done.stdout), (1, ""), done.stderr)
             self.assertRegex(done.stderr, rf"\Anexmark: .*{reason}.*\n\Z")
 
-    def kill_after(self, checkpoints: int, directory: Path, words: list[str]) -> bool:
+    def kill_after_checkpoint(self, directory: Path, words: list[str]) -> bool:
         """Returns false if the program ended first."""
-        goal = newest_manifest(directory) + 1 + checkpoints
+        goal = newest_manifest(directory) + 2
         deadline = time.monotonic() + DEADLINE_SECONDS
         log = self.enterContext(tempfile.TemporaryFile())
         with subprocess.Popen(words, stdout=log, stderr=log, env=self.environment) as job:
@@ -89,53 +92,36 @@ class NexmarkTest(unittest.TestCase):
 
     def survives_kills(self, query: str, events: int, *flags: str) -> bool:
         """Returns whether every kill came after a checkpoint and before the end."""
-        unbroken = self.finish(query, events, *OFTEN, *flags)
-        if events in EXPECTED:
-            self.assertEqual(unbroken.result, EXPECTED[events][query])
         directory = Path(tempfile.mkdtemp(dir=self.folder))
         flags = (*OFTEN, "--checkpoint-dir", str(directory), *flags)
-
-        step = max(unbroken.checkpoints // 6, 1)  # so that the kills spread over the events
-        for subtasks in ("3", "1", "5"):
-            words = command(query, events, *flags, "--subtasks", subtasks)
-            if not self.kill_after(step, directory, words):
+        for subtasks in ("3", "1"):
+            if not self.kill_after_checkpoint(directory, command(query, events, *flags, "--subtasks", subtasks)):
                 return False
-            if subtasks == "3":  # Only a directory that has a checkpoint refuses another job.
-                self.assert_refused("of a different job", command(query, 0, *flags))
+        self.assert_refused("of a different job", command(query, 0, *flags))
         resumed = self.finish(query, events, *flags)
-        self.assertEqual(resumed.result, unbroken.result)
+        right = EXPECTED[events][query] if events in EXPECTED else self.finish(query, events).result
+        self.assertEqual(resumed.result, right)
         return resumed.checkpoints > 0  # a job that had finished would take none
 
-    def assert_survives_kills(self, query: str, *flags: str) -> None:
-        """A job that ends too soon to be caught is tried again with more events."""
-        with self.subTest(query):
-            sizes = (EVENTS * 3**step for step in range(5))
-            self.assertTrue(any(self.survives_kills(query, events, *flags) for events in sizes))
-
-    def test_each_query_gives_the_known_result(self) -> None:
+    def test_each_query_gives_the_known_result_with_any_subtasks_and_splits(self) -> None:
+        plans = itertools.cycle([("2", "2"), ("1", "1"), ("5", "3"), ("1", "4"), ("16", "1")])
         for events in sorted({100_000, EVENTS}):
-            for query in QUERIES:
-                self.assert_known(query, events)
-
-    def test_subtasks_and_splits_do_not_change_a_result(self) -> None:
-        plans = [("1", "1"), ("5", "3"), ("1", "4"), ("16", "1")]
-        for index, query in enumerate(QUERIES):
-            for subtasks, splits in plans if OPTIMISED else [plans[index % len(plans)]]:
-                self.assert_known(query, EVENTS, "--subtasks", subtasks, "--splits", splits)
+            for query, (subtasks, splits) in zip(QUERIES, plans):
+                self.assert_known(query, events, "--subtasks", subtasks, "--splits", splits)
 
     @unittest.skipUnless(WITH_ROCKSDB, "ThreadSanitizer")
     def test_rocksdb_does_not_change_a_result(self) -> None:
-        for query in QUERIES:
-            self.assert_known(query, EVENTS, "--state", "rocksdb")
+        for query in QUERIES if OPTIMISED else ["q5", "q8"]:
+            self.assert_known(query, 100_000, "--state", "rocksdb")
 
-    def test_each_query_survives_kills_and_a_changing_number_of_subtasks(self) -> None:
-        for query in QUERIES:
-            self.assert_survives_kills(query)
-
-    @unittest.skipUnless(WITH_ROCKSDB, "ThreadSanitizer")
-    def test_state_in_rocksdb_survives_kills(self) -> None:
-        for query in QUERIES if OPTIMISED else ["q4"]:
-            self.assert_survives_kills(query, "--state", "rocksdb")
+    def test_a_job_survives_kills_and_a_changing_number_of_subtasks(self) -> None:
+        """tests/proof/kills has every query on every back end."""
+        states = itertools.cycle(["memory", "rocksdb" if WITH_ROCKSDB else "memory", REDIS])
+        for query, state in zip(QUERIES if OPTIMISED else ["q5", "q4", "q3"], states):
+            with self.subTest(query=query, state=state):
+                # A job that ends too soon to be caught is tried again with more events.
+                sizes = (EVENTS * 3**step for step in range(5))
+                self.assertTrue(any(self.survives_kills(query, each, "--state", state) for each in sizes))
 
     def test_a_finished_job_prints_the_same_again_and_refuses_another_job(self) -> None:
         here = ("--checkpoint-dir", str(self.folder / "checkpoints"))
@@ -170,7 +156,8 @@ class NexmarkTest(unittest.TestCase):
             ('--subtasks: "0" is not .* at least 1', "--subtasks", "0"),
             ("128 key groups and 129 subtasks", "--subtasks", "129"),
             ('--splits: "0" is not .* at least 1', "--splits", "0"),
-            ('--state: "redis" is neither memory nor rocksdb', "--state", "redis"),
+            ('--state: "redis" is not memory, rocksdb or redis:', "--state", "redis"),
+            ("Redis needs a --checkpoint-dir", "--state", REDIS),
             ('--checkpoint-every: "5" is not a duration', "--checkpoint-every", "5"),
             ('--checkpoint-every: "0ms" is too short', "--checkpoint-every", "0ms"),
             ("file.*Not a directory", "--checkpoint-dir", str(file)),

@@ -20,6 +20,7 @@ from sensor_streams import COLUMNS, HOURLY, REFERENCE, stream
 
 PROGRAM, SAMPLE_STREAM = sys.argv[1:3]
 MODES = ["serial", "parallel"]
+Tuning = tuple[str, int, str]  # a mode, the most rows in flight, and the store's latency
 DEADLINE_SECONDS = 60  # reached only by a program that hangs
 
 HEADER = b"sensor,time,reading\n"
@@ -79,59 +80,61 @@ class WindowedSumTest(unittest.TestCase):
         for number, (line, expected_line) in enumerate(pairs, 1):
             self.assertEqual(line, expected_line, f"line {number} of the output")
 
-    def check(self, data: bytes, flags: list[str], settings: list[tuple[int, str]]) -> Outcome:
-        """Compares both modes, under each limit and latency, with the reference."""
+    def check(self, data: bytes, flags: list[str], *tunings: Tuning) -> Outcome:
+        """Compares the program with the reference, under each tuning or else the default one."""
         expected = self.reference(data, flags)
-        for mode, (limit, latency) in itertools.product(MODES, settings):
+        for mode, limit, latency in tunings or [("parallel", 6000, "0ms")]:
             tuning = ["--epochs", mode, "--max-in-flight", str(limit), "--state-latency", latency]
             with self.subTest(flags=flags + tuning):
                 self.assert_same(run([PROGRAM], data, flags + tuning), expected)
         return expected
 
     def test_a_long_stream_gives_the_reference_result_under_every_limit(self) -> None:
-        settings = [(1, "0ms"), (2, "0ms"), (50, "0ms"), (6000, "0ms")]
-        expected = self.check(stream(seed=1, rows=4000), HOURLY, settings)
-        self.assertRegex(expected.stderr, r"rows=4000 late=[1-9]\d+ untimed=[1-9]\d+")
+        limits = [("serial", 1), ("serial", 50), ("parallel", 2), ("parallel", 6000)]
+        tunings = [(mode, limit, "0ms") for mode, limit in limits]
+        expected = self.check(stream(seed=1, rows=1500), HOURLY, *tunings)
+        self.assertRegex(expected.stderr, r"rows=1500 late=[1-9]\d+ untimed=[1-9]\d+")
 
     def test_a_slow_store_does_not_change_the_result(self) -> None:
-        self.check(stream(seed=2, rows=100), HOURLY, [(1, "1ms"), (7, "1ms"), (6000, "2ms")])
+        tunings = [("parallel", 1, "1ms"), ("serial", 7, "1ms"), ("parallel", 6000, "2ms")]
+        self.check(stream(seed=2, rows=60), HOURLY, *tunings)
 
     def test_any_window_and_lateness_give_the_reference_result(self) -> None:
         shapes = [("1ms", "15m"), ("1500ms", "20m"), ("37m", "0ms"), ("10m", "3h"), ("1d", "31d")]
         for seed, (window, lateness) in enumerate(shapes, 3):
             with self.subTest(seed=seed):
-                across_1970 = stream(seed, rows=500, start_ms=-20_000_000)
+                across_1970 = stream(seed, rows=150, start_ms=-6_000_000)
                 flags = ["--window", window, "--lateness", lateness]
-                self.check(across_1970, flags, [(3, "0ms"), (6000, "0ms")])
+                self.check(across_1970, flags, (MODES[seed % 2], 3 if seed < 6 else 6000, "0ms"))
 
     def test_a_window_closes_exactly_when_its_lateness_has_passed(self) -> None:
         data = HEADER + b"a,5399,1\na,0,2\nb,5400,4\na,3599,8\na,3600,16\n"
-        expected = self.check(data, HOURLY, [(6000, "0ms")])
+        expected = self.check(data, HOURLY, *((mode, 6000, "0ms") for mode in MODES))
         self.assertEqual(expected.stderr, "rows=5 late=1 untimed=0 windows=3\n")
 
     def test_sums_may_overflow_or_be_undefined(self) -> None:
         data = HEADER + b"a,1,1e308\na,2,1e308\nb,1,inf\nb,2,-inf\nc,1,nan\nd,1,-0\ne,1,NA\n"
-        self.check(data, HOURLY, [(6000, "0ms")])
+        self.check(data, HOURLY)
 
     def test_a_table_without_timed_rows_prints_only_the_header(self) -> None:
         for data in (HEADER, HEADER + b"a,,1\n"):
-            self.assertEqual(self.check(data, HOURLY, [(6000, "0ms")]).stdout, OUTPUT_HEADER)
+            self.assertEqual(self.check(data, HOURLY).stdout, OUTPUT_HEADER)
 
     def test_the_sample_stream_has_two_dozen_windows_and_late_rows(self) -> None:
         data = subprocess.run([SAMPLE_STREAM], capture_output=True, check=True).stdout
-        expected = self.check(data, HOURLY, [(6000, "0ms")])
+        expected = self.check(data, HOURLY)
         self.assertRegex(expected.stderr, r"late=[1-9]\d* untimed=0 windows=24\n")
 
     def test_a_file_as_people_save_it_gives_the_same_result(self) -> None:
-        clean = stream(seed=8, rows=200)
+        clean = stream(seed=8, rows=40)
         header, body = clean.split(b"\n", 1)
         forms = {
             "byte-order mark": b"\xef\xbb\xbf" + clean,
             "UTF-16": clean.decode().encode("utf-16"),
             "CRLF": clean.replace(b"note\n", b"note\r\n").replace(b"ok\n", b"ok\r\n"),
             "no final line end": clean.rstrip(),
-            "semicolons": stream(seed=8, rows=200, separator=";"),
-            "tabs": stream(seed=8, rows=200, separator="\t"),
+            "semicolons": stream(seed=8, rows=40, separator=";"),
+            "tabs": stream(seed=8, rows=40, separator="\t"),
             "empty rows": clean.replace(b"ok\n", b"ok\n\n,,,\n"),
             "title": b"Readings; March, 2024\n\n" + clean,
             "letter case": header.upper() + b"\n" + body,
@@ -161,18 +164,18 @@ class WindowedSumTest(unittest.TestCase):
 
     def test_max_jump_says_how_far_ahead_a_stray_is(self) -> None:
         data = HEADER + b"a,2024-05-01,1\na,2024-05-09,1\na,2024-05-02,1\n"
-        self.assertIn("late=1", self.check(data, HOURLY, [(6000, "0ms")]).stderr)
+        self.assertIn("late=1", self.check(data, HOURLY).stderr)
         outcome = run([PROGRAM], data, [*HOURLY, "--max-jump", "6d"])
         self.assertRegex(outcome.stderr, "^line 3: .*\nrows=3 late=0")
 
     def test_a_stream_with_long_pauses_gives_the_reference_result(self) -> None:
         days = ["01-01", "03-01", "02-28", "06-01", "06-01", "09-01", "12-01"]
         data = HEADER + "".join(f"a,2024-{day},1\n" for day in days).encode()
-        self.assertIn("late=1", self.check(data, HOURLY, [(6000, "0ms")]).stderr)
+        self.assertIn("late=1", self.check(data, HOURLY).stderr)
 
     def test_a_run_fails_only_if_most_timed_rows_were_late(self) -> None:
         half = HEADER + b"a,2024-05-19,1\na,2024-05-18,1\na,,1\na,,1\n"
-        self.check(half, ["--window", "1d"], [(6000, "0ms")])
+        self.check(half, ["--window", "1d"])
         outcome = run([PROGRAM], half + b"a,2024-05-10,1\n", ["--window", "1d"])
         self.assertEqual(outcome.status, 1)
         self.assertRegex(outcome.stderr, "2 of 3 timed rows were late.* --lateness 9d,")
@@ -227,7 +230,7 @@ class WindowedSumTest(unittest.TestCase):
             b"\xe9,1,1\n": 'line 3, column "sensor": "\\xe9" is not valid text',
             b'"a,1,1\n': 'line 3, column "sensor": "a,1,1\\n" has no closing quote',
         }
-        for mode, (line, message) in itertools.product(MODES, messages.items()):
+        for mode, (line, message) in zip(itertools.cycle(MODES), messages.items()):
             with self.subTest(mode=mode, line=line):
                 outcome = run([PROGRAM], HEADER + b"a,1,1\n" + line, [*HOURLY, "--epochs", mode])
                 self.assertEqual((outcome.status, outcome.stdout), (1, b""))

@@ -77,7 +77,7 @@ class Outages:
     def add_on_minio(self, name: str, *flags: str) -> None:
         place = f"s3://tidegate-test/{name}"
         job = SumJob(self.programs, self.rows, self.folder / name, *flags, checkpoints=place)
-        self.jobs.append(Supervised(job, place))
+        self.jobs.append(Supervised(job, "s3://tidegate-test/"))
 
     def add_on_redis(self, name: str, *flags: str) -> None:
         job = SumJob(self.programs, self.rows, self.folder / name, "--state", REDIS, *flags)
