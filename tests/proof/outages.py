@@ -21,6 +21,9 @@ TICK = 0.2  # seconds
 RESTART_AFTER = 3  # seconds
 # What a job may say while it goes on.
 NOTES = ("resuming from checkpoint", "checkpoint ")
+# The causes that are true of an outage. Any other would send the reader the wrong way.
+CAUSES = ("Failed to connect", "cannot be reached", "broke off", "did not answer", "has restarted",
+          "is still loading")
 
 
 class Server:
@@ -54,7 +57,8 @@ class Supervised:
                 self.job.start("--follow")
         elif (status := self.job.process.poll()) is not None:
             lines = [each for each in self.job.log.read_text().splitlines() if not each.startswith(NOTES)]
-            if status != 1 or len(lines) != 1 or self.server not in lines[0]:
+            is_clear = len(lines) == 1 and self.server in lines[0] and any(each in lines[0] for each in CAUSES)
+            if status != 1 or not is_clear:
                 raise Failure(f"{self.job.name} stopped with status {status} and {lines}")
             self.stops[lines[0]] += 1
             self.restart_at = time.monotonic() + RESTART_AFTER

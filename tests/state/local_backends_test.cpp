@@ -23,6 +23,12 @@
 #include "support/scoped_variable.hpp"
 #include "support/threads.hpp"
 
+#ifdef TIDEGATE_TEST_THREAD_SANITIZED
+// A flush frees the list of tables that a read has let go of, by atomics that ThreadSanitizer
+// cannot see.
+extern "C" const char* __tsan_default_suppressions() { return "race:rocksdb::Version::Unref"; }
+#endif
+
 namespace state_test {
 namespace {
 

@@ -69,6 +69,16 @@ TEST_CASE_METHOD(server_rig, "a server that may lose a checkpoint is refused, un
     CHECK_NOTHROW(lenient.snapshot(1, job.where).get());
 }
 
+TEST_CASE_METHOD(server_rig, "a server that is loading is not taken for a volatile one",
+                 "[redis]") {
+    const relay between(server.port, {}, [](std::string_view request) {
+        const std::string info = "# Persistence\r\nloading:1\r\naof_enabled:0\r\n";
+        return mentions(request, "INFO") ? bulk_reply(info) : "";
+    });
+    check_failure(failure_of_starting(on_redis(between.door.address())), errc::io_error,
+                  "is still loading its data");
+}
+
 TEST_CASE_METHOD(server_rig, "a snapshot waits for a server that syncs later", "[redis]") {
     work();
     configure("appendfsync", "everysec");

@@ -14,8 +14,13 @@ namespace tidegate::detail::redis {
 /// The answer to INFO, which has a line `name:value` for each field.
 class server_info {
 public:
+    /// A server that is loading answers INFO, but says that it has no append-only file.
     explicit server_info(connection& link)
-        : text_(text_of(*link.call(commands().add({"INFO"}))[0])) {}
+        : text_(text_of(*link.call(commands().add({"INFO"}))[0])) {
+        if ((*this)["loading"] != "1") return;
+        link.fail(errc::io_error,
+                  "is still loading its data; start the job again when it has finished");
+    }
 
     /// Empty if there is no such field.
     [[nodiscard]] std::string operator[](const std::string& name) const {
