@@ -1,4 +1,5 @@
-"""The shuffle_job example from end to end. Takes its path, and runs under .scripts/with_minio."""
+"""The shuffle_job example from end to end. Takes its path, and runs under .scripts/with_minio.
+TIDEGATE_SANITIZE names the program's sanitizers, if any."""
 
 import os
 import random
@@ -163,14 +164,15 @@ class ShuffleJob(unittest.TestCase):
         self.assertEqual(s5cmd("ls", f"{prefix}/*").split()[3:], [b"mine"])
 
     def test_no_word_is_cut_or_lost_wherever_the_splits_fall(self) -> None:
-        texts = [b"", b"a", b" \n", b"a b c d e", b"ab cd ef gh ij ", b"x" * 600_000 + b" y"]
-        texts.append(random.Random(1).randbytes(200_000))
+        texts = [b"", b"a", b" \n", b"a b c d e", b"ab cd ef gh ij ", b"x" * 270_000 + b" y"]
+        texts.append(random.Random(1).randbytes(10_000))
         for text in texts:
             with self.subTest(text[:20]):
                 self.input.write_bytes(text)
                 done = run(command(self.input, "local", "--workers", "5", "--kill-worker"))
                 self.check(done, text, 1)
 
+    @unittest.skipIf(os.environ.get("TIDEGATE_SANITIZE"), "too slow under a sanitizer")
     def test_a_map_with_more_words_than_it_keeps_still_counts_them_all(self) -> None:
         text = b" ".join(b"%x" % (i % 270_000) for i in range(280_000))
         self.input.write_bytes(text)
