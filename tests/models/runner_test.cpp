@@ -13,6 +13,13 @@
 namespace model {
 namespace {
 
+/// The parcel shows that the runner's core is freed, and only once.
+struct watched_policy : tidegate::default_runner_policy {
+    struct observer : tidegate::no_epoch_observer {
+        parcel proof{0};
+    };
+};
+
 /// Two tasks wait, each alone on its key. A parcel in each shows that it is destroyed once.
 struct runner_rig {
     runner_rig() {
@@ -37,7 +44,7 @@ struct runner_rig {
     }
 
     std::optional<tidegate::manual_executor> loop{std::in_place};
-    std::optional<tidegate::keyed_runner<std::size_t>> runner{std::in_place, *loop};
+    std::optional<tidegate::keyed_runner<std::size_t, watched_policy>> runner{std::in_place, *loop};
     std::array<tidegate::promise<>, 2> calls;
     std::vector<tidegate::future<void>> outcomes;
 };

@@ -181,6 +181,20 @@ TEST_CASE_METHOD(stage, "a closed mailbox still ends the tasks of a runner destr
     CHECK(capture.use_count() == 1);
 }
 
+TEST_CASE_METHOD(stage, "a coroutine's value is destroyed before its task's captures", "[runner]") {
+    plain_runner runner{main};
+    const auto noting = [this](const char* name) {
+        return std::shared_ptr<void>(nullptr, [this, name](void*) { log.emplace_back(name); });
+    };
+    runner.submit(1,
+                  [&, capture = noting(
+                          "capture")]() -> tidegate::lazy<tidegate::result<std::shared_ptr<void>>> {
+                      co_return noting("value");
+                  });
+    main.poll();
+    CHECK(log == names{"value", "capture"});
+}
+
 TEST_CASE_METHOD(stage, "nothing that is derived starts once the mailbox is gone", "[runner]") {
     std::optional<tidegate::manual_executor> home(std::in_place);
     plain_runner runner{*home};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <type_traits>
 #include <utility>
 
 #include <tidegate/core/unread_failure.hpp>
@@ -35,7 +36,7 @@ public:
     [[gnu::always_inline]] job_ending finish() noexcept override {
         if constexpr (WantsResult) {
             result<value> outcome = std::move(chain_.outcome).as_result();
-            auto caller = this->dispose(this);
+            auto caller = dispose_with_value();
             job_ending how{outcome.failure(), static_cast<bool>(caller)};
             if (caller) caller.set_result(std::move(outcome));
             return how;
@@ -44,12 +45,18 @@ public:
             if constexpr (any_result<value>) {
                 if (!how.failure) how.failure = chain_.outcome.returned->failure();
             }
-            this->dispose(this);
+            dispose_with_value();
             return how;
         }
     }
 
 private:
+    /// The value goes first, since it may point into the callable's captures.
+    [[gnu::always_inline]] auto dispose_with_value() noexcept {
+        if constexpr (!std::is_void_v<value>) chain_.outcome.returned.reset();
+        return this->dispose(this);
+    }
+
     continuation* resume() noexcept override {
         post(this->core->get_executor(), this);
         return nullptr;

@@ -127,7 +127,9 @@ public:
     void derive(const job& parent, key_type&& key, job_ptr task) {
         // A context may outlive both the runner and its mailbox. No job may start then, since
         // another thread may be giving up the reserve of references.
-        if (on_owner() && !executor_.running_in_this_thread()) on_executor_closed();
+        if constexpr (serial_traits<executor_type>::drops_serially) {
+            if (on_owner() && !executor_.running_in_this_thread()) on_executor_closed();
+        }
         enter();
         if (state().epochs.has_failed(*parent.epoch)) rethrow(state().epochs.failure());
         if (state().derived >= state().options.max_derived) {
