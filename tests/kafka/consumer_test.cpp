@@ -1,5 +1,6 @@
 // The ordered consumer, on a real broker.
 #include <algorithm>
+#include <future>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -227,6 +228,19 @@ TEST_CASE("a consumer skips neither deleted records nor a missing topic", "[brok
     run_until(main, [&] { return first.consumer.status().partitions.size() == 4; });
     first.consumer.close();
     main.run_until(std::move(first.ended));
+}
+
+TEST_CASE("a topic that was just created is awaited for longer than a mistyped one", "[broker]") {
+    broker site;
+    const auto settings = std::make_shared<kafka::settings<>>(site.cluster, site.group);
+    kafka::client<> asking{settings, RD_KAFKA_CONSUMER, settings->for_consumer()};
+    const std::string topic = site.group + "-slow";
+    auto created =
+        std::async(std::launch::async, [&] { return asking.wait_for_topic(topic, {}, true); });
+    check_fails([&] { asking.wait_for_topic(topic); }, errc::not_found, topic);
+    CHECK(created.wait_for(500ms) == std::future_status::timeout);
+    site.create(topic);
+    CHECK(created.get() == 4);
 }
 
 }  // namespace

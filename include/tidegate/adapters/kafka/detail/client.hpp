@@ -168,10 +168,15 @@ public:
                                         [](const auto& each) { return each.leader >= 0; })};
     }
 
-    /// Blocks until the topic has partitions, and gives their number.
-    std::int32_t wait_for_topic(const std::string& name, const std::stop_token& stop = {}) {
+    /// Blocks until the topic has partitions, and gives their number. A new topic takes a moment to
+    /// be known everywhere, or long on a busy cluster, so one that is on its way gets more time.
+    std::int32_t wait_for_topic(const std::string& name, const std::stop_token& stop = {},
+                                bool was_created = false) {
         using namespace std::chrono_literals;
-        std::optional<time_point> give_up_at;  // a new topic takes a moment to be known everywhere
+        const std::string creates = settings_->property("allow.auto.create.topics");
+        const bool is_producer = rd_kafka_type(handle_) == RD_KAFKA_PRODUCER;
+        bool is_on_its_way = was_created || (is_producer ? creates != "false" : creates == "true");
+        std::optional<time_point> missed_since;
         for (const time_point began = real_now();;) {
             if (stop.stop_requested()) rethrow(stock_failure<errc::cancelled>());
             const std::optional<topic_answer> answer = ask_about(name, 1000);
@@ -182,8 +187,12 @@ public:
             }
             note_contact();
             if (answer->error == 0 && answer->partitions > 0) return answer->partitions;
-            if (!give_up_at) give_up_at = real_now() + 3s;
-            if (real_now() > *give_up_at)
+            if (!missed_since) missed_since = real_now();
+            is_on_its_way =
+                is_on_its_way || answer->error == RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE;
+            const duration missed_for = real_now() - *missed_since;
+            if (missed_for > 3s &&
+                (!is_on_its_way || missed_for > settings_->cluster.connect_timeout))
                 rethrow(failure(answer->error, "find topic \"" + name + '"'));
             std::this_thread::sleep_for(20ms);
         }

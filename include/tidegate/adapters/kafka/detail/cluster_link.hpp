@@ -66,7 +66,10 @@ public:
             code = rd_kafka_topic_result_error(*rd_kafka_CreateTopics_result_topics(
                 rd_kafka_event_CreateTopics_result(answer.get()), &count));
         }
-        if (code == 0 || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) return;
+        if (code == 0 || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
+            consumer.wait_for_topic(name, stop, /*was_created=*/true);
+            return;
+        }
         // Someone who has the right may have made it.
         const std::optional<topic_answer> found = consumer.ask_about(name, 5000);
         if (!found || found->error != 0) consumer.check(code, "create topic \"" + name + '"');
