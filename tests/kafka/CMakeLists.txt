@@ -19,9 +19,10 @@ if(TIDEGATE_SANITIZE STREQUAL thread)
     endforeach()
 endif()
 
-# One broker serves both programs, which mostly wait and so run side by side.
+# One broker serves each file of tests and the chaos test, which mostly wait and so run side by side.
 tidegate_add_check(kafka/broker "${PROJECT_SOURCE_DIR}/.scripts/with_kafka" bash -c [[
-    "$1" --durations yes "[broker]" & python3 -B "$0" "${@:2}"
+    printf '[broker][#%s_test]\n' consumer ends job | xargs -P 3 -n 1 "$1" --durations yes "-#" &
+    python3 -B "$0" --faults 4 "${@:2}"
     chaos=$?
     wait $! && exit $chaos]]
     "${CMAKE_CURRENT_SOURCE_DIR}/chaos_test.py" $<TARGET_FILE:kafka_tests>
