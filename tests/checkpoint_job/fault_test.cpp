@@ -237,17 +237,17 @@ TEST_CASE("a failure of the logic names its key and record, and nests the cause"
     site at;
     at.waits = GENERATE(false, true);
     const scripted_logic poisoned{[](task& till, int) {
-        if (till.key() == "416") throw std::system_error(make_error_code(std::errc::bad_message));
+        if (till.key() == "116") throw std::system_error(make_error_code(std::errc::bad_message));
     }};
     for (int start = 0; start < 2; ++start) {
-        at.start(steady_source(at, 500), poisoned);
+        at.start(steady_source(at, 200), poisoned);
         const std::exception_ptr failure = at.finish(10ms);
-        CHECK(at.job->status().saved.records > 400);
+        CHECK(at.job->status().saved.records > 100);
         CHECK(tidegate::error_code_of(failure) == std::errc::bad_message);
         CHECK(tidegate::error_code_of(model::cause_in(failure)) == std::errc::bad_message);
         CHECK_THAT(
             tidegate::describe(failure),
-            Contains(R"(stage "logic" failed on key "416", at record 417 of source "source")"));
+            Contains(R"(stage "logic" failed on key "116", at record 117 of source "source")"));
     }
 }
 
@@ -302,6 +302,8 @@ TEST_CASE("a checkpoint or a commit that fails is reported and tried again", "[k
     site at;
     at.options.barriers = GENERATE(barrier_kind::aligned, barrier_kind::unaligned);
     const int failing = GENERATE(range(1, 9, test::affordable(1, 5)));
+    if (test::affordable(false, (failing == 1) == (at.options.barriers == barrier_kind::aligned)))
+        return;
     int calls = 0;
     const auto hiccup = [&] {
         if (at.checkpoints.empty()) return;

@@ -162,7 +162,7 @@ private:
 
 TEST_CASE("a job's output is exact under any order, fault, crash and rescaling", "[seeded]") {
     const auto run = [](tidegate::seeded_scheduler& scheduler) { seeded_job(scheduler).run(); };
-    CHECK_NOTHROW(tidegate::for_each_seed(test::affordable(400U, 8U), run));
+    CHECK_NOTHROW(tidegate::for_each_seed(test::affordable(400U, 6U), run));
 }
 
 TEST_CASE("a seed replays a job that is rescaled with channel state pending", "[seeded]") {

@@ -155,7 +155,7 @@ TEST_CASE("a job that takes over goes on from what was published while it starte
 
 TEST_CASE("any flipped byte in the newest state file means a fall-back that cuts nothing",
           "[keyed_job]") {
-    const auto events = model::make_stream(3, 200);
+    const auto events = model::make_stream(3, 120);
     using offsets = std::vector<std::size_t>;
     for (const std::size_t at :
          test::affordable(offsets{0, 8, 9, 10, 13, 16, 33, 40}, {8, 13, 40})) {

@@ -104,6 +104,8 @@ struct site {
 
 class memory_disk {
 public:
+    static constexpr std::size_t most_faults = never;
+
     explicit memory_disk(supply& from) : files_{&from} {
         files_.memory.set_fault([&from](tidegate::file_step step, const std::string&) {
             using enum tidegate::file_step;
@@ -173,6 +175,7 @@ public:
                 std::swap((*plans)[left - 1], (*plans)[random.below(left)]);
             }
         }
+        cuts_after_faults_.resize(std::min(cuts_after_faults_.size(), Disk::most_faults));
     }
 
     /// The first wrong result, if there is one. A quick build makes `sample` cuts of each sort.

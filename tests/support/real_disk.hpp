@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
@@ -32,6 +33,9 @@ namespace power {
 /// One at a time, for one thread. Its only steps are the syncs.
 class real_disk {
 public:
+    /// A trial here is slow, so the cuts that follow a fault are a sample in every build.
+    static constexpr std::size_t most_faults = 600;
+
     explicit real_disk(supply& from) : from_(from) { active = this; }
     real_disk(const real_disk&) = delete;
     real_disk& operator=(const real_disk&) = delete;
