@@ -1,8 +1,5 @@
 // A job, its file sinks and its savepoints under a loss of power at any step.
 #include <chrono>
-#include <cstddef>
-#include <functional>
-#include <map>
 #include <string>
 #include <utility>
 #include <vector>

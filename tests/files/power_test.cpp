@@ -1,9 +1,10 @@
 // What a memory_file_system forgets with the power, and what a copy promises to keep.
 #include <cstdint>
+#include <filesystem>
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -136,7 +137,17 @@ TEST_CASE("a synced copy survives a loss of power at any step, and needs each sy
     CHECK(trial.spare_syncs() == power::sync_kinds{});
 }
 
-TEST_CASE("so does a copy on a real disk, by a stream or by the kernel", "[power]") {
+TEST_CASE("a local file whose sync fails does not show", "[power]") {
+    power::supply from{.chosen = {.fault_at = 0}, .is_counting = true};
+    const power::real_disk disk(from);
+    const power::site at = disk.place();
+    CHECK_THROWS(write_file(at.files, at.root + "a", "1", {.sync = true}));
+    CHECK(from.steps == 1);
+    CHECK(std::filesystem::is_empty(at.root));
+}
+
+TEST_CASE("a copy on a real disk survives a loss of power, by a stream or by the kernel",
+          "[power]") {
     const bool streams = GENERATE(true, false);
     auto trial = power::trial_on<power::real_disk>(
         streams ? "a streamed copy on a disk" : "local_copier", [&](power::site at) {

@@ -1,8 +1,8 @@
 // What a result store has said stays true after a loss of power at any step.
 #include <cstddef>
+#include <exception>
 #include <string>
 #include <system_error>
-#include <utility>
 #include <vector>
 
 #include "results/fixtures.hpp"

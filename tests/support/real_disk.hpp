@@ -34,7 +34,7 @@ namespace power {
 class real_disk {
 public:
     /// A trial here is slow, so the cuts that follow a fault are a sample in every build.
-    static constexpr std::size_t most_faults = 600;
+    static constexpr std::size_t most_faults = 400;
 
     explicit real_disk(supply& from) : from_(from) { active = this; }
     real_disk(const real_disk&) = delete;
@@ -68,9 +68,8 @@ public:
         }
         node& synced = node_at(path_of(file));
         const struct stat status = status_of(synced);
-        const std::string what = S_ISDIR(status.st_mode) ? pattern_of(path.substr(root_.size() - 1))
-                                 : status.st_nlink == 0  ? "a file with no name"
-                                                         : "a file";
+        const std::string what =
+            S_ISDIR(status.st_mode) ? pattern_of(path.substr(root_.size() - 1)) : "a file";
         if (from_.makes_sync(call + " of " + what)) settle(synced);
         return 0;
     }

@@ -41,8 +41,9 @@ inline int add_name(const descriptor& file, const std::string& from,
 /// A file beside its destination, which is gone again unless it is committed.
 ///
 /// Where the file system allows, it has no name until then (`O_TMPFILE`): a killed process leaves
-/// nothing, and threads hold their directory's lock only to link. Elsewhere it has a hidden one,
-/// and what a killed process leaves is removed by the next that lists or writes in the directory.
+/// nothing, and threads hold their directory's lock only to link. Elsewhere, and while it is being
+/// synced, it has a hidden name. What a killed process leaves under that name is removed by the
+/// next that lists the directory or writes such a file there.
 class temporary_file {
 public:
     enum class naming { only_if_needed, always };
@@ -94,7 +95,6 @@ public:
         if (!file) raise_about(errc::no_state, "commit", destination_, "it is closed already");
         if (hidden_path_.empty()) {
             admit_group(file.get(), permissions_, destination_);
-            sync(file);
             link_into_place(file);
         } else {
             if (overwrite_ && has_old_file()) {
@@ -203,15 +203,18 @@ private:
         return false;
     }
 
-    /// A link changes the file's count of links, so a sync follows it. Without a journal, a file
-    /// whose count is not durable is lost with the power, and must not have replaced another.
+    /// A file is synced once it has a link, and before that link is its name. Without a journal, a
+    /// loss of power takes a file whose count of links is not durable, whoever syncs its directory.
     void link_into_place(detail::descriptor& file) {
-        if (link_as(file, destination_)) return sync(file);
-        if (!overwrite_) refuse(EEXIST);
-        inherit_permissions(file.get(), destination_, permissions_);
+        if (!sync_) {
+            if (link_as(file, destination_)) return;
+            if (!overwrite_) refuse(EEXIST);
+        }
+        if (overwrite_) inherit_permissions(file.get(), destination_, permissions_);
         // A link never replaces anything; only a rename does.
         struct stat status {};
         const bool is_locked = ::stat(directory().c_str(), &status) == 0 && lock_as_writer(file);
+        if (is_locked && sync_) remove_abandoned_once(directory(), status);
         std::string path = directory() + make_temporary_name(is_locked ? lock_mark(status) : "");
         if (!link_as(file, path)) raise_errno(EEXIST, "create", path);
         hidden_path_ = std::move(path);
@@ -219,7 +222,7 @@ private:
         rename_into_place(file);
     }
 
-    /// May close a file that has had its hidden name from the start.
+    /// May close the file.
     void rename_into_place(detail::descriptor& file) {
         const char* from = hidden_path_.c_str();
         const char* to = destination_.c_str();
