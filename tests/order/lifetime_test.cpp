@@ -186,11 +186,10 @@ TEST_CASE_METHOD(stage, "a coroutine's value is destroyed before its task's capt
     const auto noting = [this](const char* name) {
         return std::shared_ptr<void>(nullptr, [this, name](void*) { log.emplace_back(name); });
     };
-    runner.submit(1,
-                  [&, capture = noting(
-                          "capture")]() -> tidegate::lazy<tidegate::result<std::shared_ptr<void>>> {
-                      co_return noting("value");
-                  });
+    using outcome = tidegate::result<std::shared_ptr<void>>;
+    runner.submit(1, [&, capture = noting("capture")]() -> tidegate::lazy<outcome> {
+        co_return outcome(std::in_place, noting("value"));
+    });
     main.poll();
     CHECK(log == names{"value", "capture"});
 }
