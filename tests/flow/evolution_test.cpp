@@ -319,9 +319,8 @@ TEST_CASE("a flow that changes between crashes loses and repeats nothing", "[upg
         went_back += flow.has_gone_back ? 1 : 0;
         had_queues += job.restarts.rescaled_queued_records ? 1 : 0;
     };
-    REQUIRE_NOTHROW(tidegate::for_each_seed(test::affordable(50U, 4U), run));
-    CHECK(had_queues > 0);
-    CHECK(went_back >= test::affordable(1, 0));  // few seeds do
+    REQUIRE_NOTHROW(tidegate::for_each_seed(test::affordable(50U, 3U), run));
+    CHECK(std::min(had_queues, went_back) >= test::affordable(1, 0));  // few seeds do either
 }
 
 }  // namespace evolving

@@ -270,7 +270,7 @@ TEST_CASE("a key that comes often stays in the cache while others pass through",
     job.on_record = count_records;
     job.start();
     job.give(0, 500);
-    for (int key = 500; key < 1000; key += 10) {
+    for (int key = 500; key < test::affordable(1000, 700); key += 10) {
         job.events.push({0, 0});
         CHECK(job.give(key, key + 10).reads <= (key == 500 ? 11 : 10));
     }

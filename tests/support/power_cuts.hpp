@@ -88,12 +88,12 @@ struct supply {
         return kind != chosen.skipped;
     }
 
-    plan chosen;
+    plan chosen{};
     bool is_counting = false;
     bool is_down = false;
     bool is_cut = false;
     std::size_t steps = 0;
-    sync_kinds syncs;
+    sync_kinds syncs{};
 };
 
 /// What the work sees of a disk.

@@ -323,6 +323,10 @@ private:
             directory_.remove(directory_.record_path(number));
             if (auto gone = known_.extract(number)) retired_.merge(gone.mapped().files);
         }
+        remove_unused_files(kept, which);
+    }
+
+    void remove_unused_files(const number_set& kept, leftovers which) {
         deferred<std::set<std::string_view>, Use> needed;
         for (const std::uint64_t number : kept) {
             for (const auto& file : known_.at(number).files) needed.insert(file.first);
