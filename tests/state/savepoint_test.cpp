@@ -289,6 +289,19 @@ TEST_CASE("a reader follows a job that retires the checkpoint under it", "[inspe
     CHECK(rounds_in(tidegate::checkpoint_reader({"saved", place.files})) == 5);
 }
 
+TEST_CASE("a checkpoint that is retired after the listing is not called damaged", "[inspect]") {
+    job place("memory");
+    for (int round = 0; round < 2; ++round) place.run_round();
+    tidegate::job_storage storage = storage_of(place, "first");
+    const auto before = tidegate::list_checkpoints(storage);
+    REQUIRE(before.size() > 1);
+    const auto retire_oldest = [&](const std::string&) { place.files.remove(before.back().path); };
+    storage.files = watched_files{place.site.files, retire_oldest};
+    const auto after = tidegate::list_checkpoints(storage);
+    CHECK(after.size() == before.size() - 1);
+    for (const auto& each : after) CHECK(each.damage.empty());
+}
+
 TEST_CASE("a view of Redis gives one checkpoint while later ones come and go", "[inspect]") {
     state_test::redis_rig server;
     state_test::job_rig& writer = server.job;

@@ -41,9 +41,13 @@ public:
             const auto is_damaged = [](const found& each) { return !each.info.damage.empty(); };
             if (!listed.empty() && std::ranges::none_of(listed, is_damaged)) return listed;
             const std::uint64_t newest = directory.newest();
+            const auto before = directory.records();
             directory.list();
             std::erase_if(listed, [&](const found& each) {
-                return is_damaged(each) && directory.newest() != newest &&
+                // A writer retires records after it has published one, which may have been listed.
+                const bool is_superseded = directory.newest() != newest ||
+                                           (each.number < newest && before.contains(each.number));
+                return is_damaged(each) && is_superseded &&
                        !directory.records().contains(each.number);
             });
             if (!listed.empty() || directory.newest() == newest) return listed;
