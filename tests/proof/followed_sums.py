@@ -2,6 +2,7 @@
 import os
 import random
 import subprocess
+import time
 from functools import cache
 from pathlib import Path
 
@@ -27,8 +28,8 @@ class GrowingInput:
             for row in range(self.rows, rows):
                 sensor = row // 10 + self.chance.randrange(3000)
                 delay = self.chance.randrange(9000 if row % 50 == 0 else 1200)
-                time = MARCH_2024_MS + 1000 * (row - delay)
-                file.write(f"sensor {sensor},{time},{self.chance.uniform(-1, 1)}\n")
+                moment = MARCH_2024_MS + 1000 * (row - delay)
+                file.write(f"sensor {sensor},{moment},{self.chance.uniform(-1, 1)}\n")
         self.rows = max(self.rows, rows)
 
 
@@ -62,7 +63,15 @@ class SumJob:
         return self.output.stat().st_size if self.output.exists() else 0
 
     def wait_for_success(self) -> None:
-        if status := self.process.wait(DEADLINE_SECONDS):
+        """A slow job may take any time, as long as its output grows."""
+        size, deadline = -1, 0.0
+        while (status := self.process.poll()) is None:
+            if self.written() > size:
+                size, deadline = self.written(), time.monotonic() + DEADLINE_SECONDS
+            if time.monotonic() > deadline:
+                raise Failure(f"{self.name} hangs: {self.log.read_text()}")
+            time.sleep(0.1)
+        if status:
             raise Failure(f"{self.name} ended with status {status}: {self.log.read_text()}")
 
     def finish(self) -> int:

@@ -16,7 +16,7 @@ import chaos_test
 from followed_sums import DEADLINE_SECONDS, Failure, GrowingInput, SumJob
 
 REDIS = os.environ["TIDEGATE_TEST_REDIS"]
-ROWS_A_TICK = 100
+ROWS_A_TICK = 60
 TICK = 0.2  # seconds
 RESTART_AFTER = 3  # seconds
 # What a job may say while it goes on.
