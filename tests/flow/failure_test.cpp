@@ -192,6 +192,25 @@ TEST_CASE("a sink whose commit fails gets no row twice, and the failure is repor
     CHECK(reported == std::vector<std::string>{"the connection broke"});
 }
 
+TEST_CASE("a job that has yet to commit its last rows cannot be removed", "[flow]") {
+    test::one_thread site;
+    std::vector<std::uint64_t> starts;
+    noting_sink sink{{}, &starts, 1};
+    const auto run = [&] {
+        tidegate::dataflow flow;
+        test::read_all<int>(flow, {1, 2}).write("rows", sink);
+        return site.run(flow, {.retry_checkpoints_for = std::chrono::seconds(0)});
+    };
+    const tidegate::job_storage stored{"job", site.files};
+    CHECK_THROWS_WITH(run(), Contains("the connection broke"));
+    CHECK_THROWS_WITH(tidegate::remove_checkpoints(stored), Contains("run its job once more"));
+
+    sink.failures = 0;
+    CHECK(run().finished);
+    tidegate::remove_checkpoints(stored);
+    CHECK(site.files.list("job").empty());
+}
+
 TEST_CASE("a sink with more or fewer rows than the job has given it is refused", "[flow]") {
     test::one_thread site;
     const test::live_source<int> source;

@@ -45,7 +45,8 @@ struct removal_options {
 /// Removes a finished job's checkpoints, and its state on a server such as Redis. Other files in
 /// the directory stay, and so does the directory. It blocks, and may be called again if it fails.
 ///
-/// Throws `errc::no_state` and removes nothing if the job has not finished.
+/// Throws `errc::no_state` and removes nothing if the job has not finished, or was stopped before
+/// its sinks had all of its output.
 template <class Use = detail::on_use>
 void remove_checkpoints(const job_storage& storage, removal_options options = {}) {
     detail::savepoints<Use>::remove(storage, options.force);

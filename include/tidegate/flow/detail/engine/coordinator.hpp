@@ -12,9 +12,11 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/files/file_contents.hpp>
 #include <tidegate/flow/detail/engine/checkpoint_writer.hpp>
 #include <tidegate/flow/detail/engine/job_savepoints.hpp>
 #include <tidegate/flow/detail/engine/sink_commits.hpp>
+#include <tidegate/flow/detail/saved/pending_mark.hpp>
 
 namespace tidegate::detail {
 
@@ -37,6 +39,7 @@ public:
             self->enter(job_phase::running);
             if (!self->saved().finished) co_await self->take_checkpoints();
             co_await self->sinks_.flush();
+            if (self->saved().finished) co_await self->remove_pending_mark();
             self->watch->begin_task("the last savepoint has been under way");
             co_await self->savepoints_.finish(self->saved().checkpoint);
         } catch (...) {
@@ -206,6 +209,7 @@ private:
         sources().read_all();
         if (drains) watch->expect(name);
         watch->begin_task(name + " has been going to storage");
+        if (writer_->record.is_finished()) co_await write_pending_mark();
         co_await writer_->publish();
     }
 
@@ -260,6 +264,22 @@ private:
     }
 
     // Ending.
+
+    /// The sync of the manifest's directory covers the mark too.
+    future<void> write_pending_mark() {
+        return call_on(job->storage, [job = job] {
+            const job_environment& places = job->control.environment;
+            write_file(places.files, pending_mark_in(places.directory), "",
+                       {.overwrite = true, .stop = job->control.stop_token()});
+        });
+    }
+
+    lazy<void> remove_pending_mark() {
+        return retries_.call("the job has been marking its output as complete", [job = job] {
+            const job_environment& places = job->control.environment;
+            places.files.remove(pending_mark_in(places.directory));
+        });
+    }
 
     /// Returns when nothing of the job runs any more.
     lazy<void> shut_down() {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <tidegate/flow/detail/saved/pending_mark.hpp>
 #include <tidegate/flow/detail/savepoint/origin.hpp>
 
 namespace tidegate::detail {
@@ -36,6 +37,7 @@ public:
         }
         for (const auto& [path, file] : directory.state_files()) directory.remove(path);
         if (!is_empty) directory.remove(join_path(site.directory, origin_file));
+        directory.remove(pending_mark_in(site.directory));
         directory.remove_empty_state_directories(UINT64_MAX);
         directory.sync();
         if (last != 0) directory.remove(directory.record_path(last));
@@ -52,7 +54,11 @@ private:
         } else if (!all.empty() && !all[0].job) {
             cause = "has a damaged checkpoint, so its job may not have finished";
         } else if (!all.empty() && all[0].info.is_finished) {
-            return;
+            if (!if_found([&] {
+                    return read_file(site.files, pending_mark_in(site.directory), site.stop);
+                }))
+                return;
+            cause = "has output that may not have reached its sinks, so run its job once more";
         }
         raise(errc::no_state,
               "'" + site.directory + "' " + cause + "; to remove it all the same, set `force`");
