@@ -105,7 +105,8 @@ class Outages:
         """Until every job has committed something new."""
         began = time.monotonic()
         before = {each.job: max(each.job.written(), 100) for each in self.jobs}
-        self.run_until(lambda: all(job.written() > size for job, size in before.items()), "new sums")
+        for job, size in before.items():
+            self.run_until(lambda: job.written() > size, f"new sums from {job.name}")
         self.run_until(chaos_test.broker_answers, "Kafka to answer")
         self.kafka.wait_for_results()
         print(f"every job has new results after {time.monotonic() - began:.0f} s")
@@ -153,6 +154,8 @@ def main() -> None:
             outages.suffer(given.seconds, kill=False)
             outages.finish()
         except (Failure, chaos_test.WrongResult) as failure:
+            for each in outages.jobs:
+                print(f"{each.job.name}: {dict(each.stops)}", each.job.log.read_text(), sep="\n")
             sys.exit(f"outages: {failure}")
 
 
