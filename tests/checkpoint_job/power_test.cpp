@@ -207,7 +207,8 @@ TEST_CASE("a savepoint and a removal survive a loss of power, and need each sync
         "a savepoint", [](power::site at) { return move_by_savepoint(std::move(at)); });
     CHECK(trial.wrong_result(40) == "");
     CHECK(trial.has_made({"new/manifest-#", "new/started-from", "old/", "saved/manifest-#"}));
-    if (skips_syncs) CHECK(trial.spare_syncs() == sync_kinds{});
+    // A running job syncs its own directory, and the first trial shows why.
+    if (skips_syncs) CHECK(trial.spare_syncs({"new/"}) == sync_kinds{});
 }
 
 }  // namespace

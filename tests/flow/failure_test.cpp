@@ -31,6 +31,10 @@ tidegate::stream<std::string> amounts(tidegate::dataflow& flow) {
     return test::read_all<std::string>(flow, {"5", "6", "n/a", "7"}, "sales");
 }
 
+int number_in(const std::string& text) {
+    return text == "n/a" ? throw std::invalid_argument("no number") : std::stoi(text);
+}
+
 auto by_till(tidegate::dataflow& flow) {
     return amounts(flow).key_by([](const std::string&) { return till{"north\n", 7}; });
 }
@@ -67,13 +71,13 @@ struct noting_sink {
 TEST_CASE("a record that throws is named by its stage, key and position", "[flow]") {
     tidegate::dataflow flow;
     by_till(flow).process<int, void>(
-        "totals", [](auto& at, const std::string& text) { at.state() += std::stoi(text); });
+        "totals", [](auto& at, const std::string& text) { at.state() += number_in(text); });
     try {
         std::rethrow_exception(failure_of(flow));
     } catch (const tidegate::stage_error& failure) {
         CHECK(
             std::string(failure.what()) ==
-            R"(tidegate: stage "totals" failed on key {shop: "north\x0a", number: 7}, at record 3 of source "sales": stoi)");
+            R"(tidegate: stage "totals" failed on key {shop: "north\x0a", number: 7}, at record 3 of source "sales": no number)");
         CHECK((failure.place().stage == "totals" && !failure.code()));
         CHECK_THROWS_AS(failure.rethrow_nested(), std::invalid_argument);
     }
@@ -115,14 +119,15 @@ TEST_CASE("a dead letter says what failed, and leaves no trace in the state", "[
         by_till(flow).dead_letters(dead).process<int>("totals", [](auto& at, std::string text) {
             at.emit(at.state() += 100);
             const std::string taken = std::move(text);
-            at.emit(at.state() += std::stoi(taken));
+            at.emit(at.state() += number_in(taken));
         }));
     const auto letters = test::collect(dead, "dead");
     test::one_thread().run(flow);
     CHECK(totals.rows() == std::vector{100, 105, 205, 211, 311, 318});
     REQUIRE(letters.rows().size() == 1);
     const tidegate::dead_letter<std::string> letter = letters.rows()[0];
-    CHECK((letter.record == "n/a" && letter.cause == "stoi" && letter.place.stage == "totals"));
+    CHECK(
+        (letter.record == "n/a" && letter.cause == "no number" && letter.place.stage == "totals"));
     CHECK(letter.place.position == R"(record 3 of source "sales")");
 }
 

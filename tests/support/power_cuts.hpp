@@ -194,9 +194,11 @@ public:
     }
 
     /// The kinds of sync that the work has made so far, and can skip with no wrong result.
-    [[nodiscard]] sync_kinds spare_syncs() {
+    [[nodiscard]] sync_kinds spare_syncs(const sync_kinds& proved_elsewhere = {}) {
         sync_kinds kinds = syncs_;
-        std::erase_if(kinds, [&](const std::string& each) { return !search(each, never).empty(); });
+        std::erase_if(kinds, [&](const std::string& each) {
+            return proved_elsewhere.contains(each) || !search(each, never).empty();
+        });
         return kinds;
     }
 
