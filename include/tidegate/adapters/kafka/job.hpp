@@ -60,10 +60,10 @@ public:
     }
 
     /// Ends each task with a checkpoint, and then leaves the group, whose other members take over.
-    void close() noexcept { stop_.close.request_stop(); }
+    void close() const noexcept { stop_.close.request_stop(); }
 
     /// Ends each task with no further checkpoint, and the job with `errc::cancelled`.
-    void cancel() noexcept {
+    void cancel() const noexcept {
         stop_.cancel.request_stop();
         close();
     }

@@ -27,8 +27,9 @@ namespace tidegate::detail::kafka {
 
 /// How any thread ends a job, even one that has not started.
 struct job_stop {
-    std::stop_source close;
-    std::stop_source cancel;
+    // Mutable, as `request_stop` is const in libstdc++ alone.
+    mutable std::stop_source close;
+    mutable std::stop_source cancel;
 };
 
 /// Used only on the job's `home` executor.
@@ -94,7 +95,7 @@ private:
 
     [[nodiscard]] bool is_closed() const noexcept { return stop_.close.stop_requested(); }
 
-    void heed_signal() {
+    void heed_signal() const {
         if (setup_.options.close_on_signal && signal_watch<>::has_signal())
             stop_.close.request_stop();
     }
