@@ -4,10 +4,10 @@
 set(standard_headers <algorithm> <atomic> <chrono> <condition_variable> <coroutine> <deque>
     <filesystem> <functional> <list> <map> <memory> <mutex> <optional> <random> <sstream>
     <ranges> <set> <span> <stop_token> <thread> <unordered_map> <variant>)
-set(common_headers ${standard_headers} <tidegate/files.hpp> <tidegate/future.hpp>)
 file(GLOB parts RELATIVE "${PROJECT_SOURCE_DIR}/include" CONFIGURE_DEPENDS
     "${PROJECT_SOURCE_DIR}/include/tidegate/*.hpp")
 list(TRANSFORM parts REPLACE ".+" "<\\0>")
+set(common_headers ${standard_headers} ${parts})
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 
 # tidegate_precompile(NAME HEADER...): the target NAME, whose precompiled header others can reuse.
@@ -19,7 +19,7 @@ endfunction()
 
 # Clang can also generate the code of a precompiled header once, and not again in each program.
 if(TIDEGATE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT TIDEGATE_CHECK_INCLUDES)
-    tidegate_precompile(whole_library ${standard_headers} ${parts})
+    tidegate_precompile(whole_library ${common_headers})
     target_compile_options(whole_library PRIVATE
         -fpch-codegen "SHELL:-Xclang -building-pch-with-obj")
     # Some of the standard library's unused functions call others that it does not export.
@@ -40,7 +40,7 @@ endfunction()
 set(check_headers ${standard_headers})
 set(check_flags "")
 if(NOT TIDEGATE_CHECK_INCLUDES)
-    list(APPEND check_headers ${parts})
+    set(check_headers ${common_headers})
     set(check_flags -DTIDEGATE_SEPARATE_COMPILATION)
 endif()
 file(GLOB_RECURSE library_headers "${PROJECT_SOURCE_DIR}/include/*.hpp")
