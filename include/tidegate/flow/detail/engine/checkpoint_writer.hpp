@@ -13,7 +13,9 @@
 #include <vector>
 
 #include <tidegate/channel/channel_state_writer.hpp>
+#include <tidegate/files/file_contents.hpp>
 #include <tidegate/flow/detail/engine/job_start.hpp>
+#include <tidegate/flow/detail/saved/pending_mark.hpp>
 
 namespace tidegate::detail {
 
@@ -72,6 +74,7 @@ public:
         try {
             co_await gather_entries();
             co_await prepare_outputs();
+            if (record.is_finished()) co_await write_pending_mark();
             may_be_published = true;
             future<std::vector<checkpoint_id>> published = job_->store->publish(manifest_);
             const std::vector<checkpoint_id> kept = co_await std::move(published);
@@ -232,6 +235,15 @@ private:
             co_await std::move(prepared);
             manifest_.outputs.push_back(std::move(*pending));
         }
+    }
+
+    /// The sync of the manifest's directory covers the mark too.
+    future<void> write_pending_mark() {
+        return call_on(job_->storage, [job = job_] {
+            const job_environment& places = job->control.environment;
+            write_file(places.files, pending_mark_in(places.directory), "",
+                       {.overwrite = true, .stop = job->control.stop_token()});
+        });
     }
 
     const std::shared_ptr<running_job<>> job_;

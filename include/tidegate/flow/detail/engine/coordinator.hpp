@@ -12,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include <tidegate/files/file_contents.hpp>
 #include <tidegate/flow/detail/engine/checkpoint_writer.hpp>
 #include <tidegate/flow/detail/engine/job_savepoints.hpp>
 #include <tidegate/flow/detail/engine/sink_commits.hpp>
@@ -209,7 +208,6 @@ private:
         sources().read_all();
         if (drains) watch->expect(name);
         watch->begin_task(name + " has been going to storage");
-        if (writer_->record.is_finished()) co_await write_pending_mark();
         co_await writer_->publish();
     }
 
@@ -264,15 +262,6 @@ private:
     }
 
     // Ending.
-
-    /// The sync of the manifest's directory covers the mark too.
-    future<void> write_pending_mark() {
-        return call_on(job->storage, [job = job] {
-            const job_environment& places = job->control.environment;
-            write_file(places.files, pending_mark_in(places.directory), "",
-                       {.overwrite = true, .stop = job->control.stop_token()});
-        });
-    }
 
     lazy<void> remove_pending_mark() {
         return retries_.call("the job has been marking its output as complete", [job = job] {
