@@ -1,9 +1,11 @@
 # Finds the tests. A folder with a CMakeLists.txt describes itself; in any other, the *_test.cpp
 # files make one Catch2 program, FOLDER_tests.
 
-set(TIDEGATE_TEST_FLAGS "" CACHE STRING "Compiler flags for the Catch2 programs alone")
+set(TIDEGATE_TEST_FLAGS "" CACHE STRING "Compiler flags for all but the engine of flows")
 option(TIDEGATE_CHECK_INCLUDES "Also prove that inner headers and the docs include all they use" OFF)
 set(TIDEGATE_SKIP_TESTS "" CACHE STRING "Folders of tests/ to leave out")
+option(TIDEGATE_END_TO_END "Run the examples, and the tests that need MinIO" ON)
+set(TIDEGATE_MISUSE_COMPILERS "GCC;CLANG" CACHE STRING "Whose errors tests/misuse checks")
 
 find_package(Catch2 REQUIRED)
 find_program(TIDEGATE_GCC NAMES g++-12 g++ REQUIRED)
@@ -34,14 +36,18 @@ target_link_libraries(test_headers PRIVATE test_support)
 # The examples are built here to be tested, so they are built the cheap way too.
 tidegate_precompile(example_headers ${common_headers})
 get_directory_property(examples DIRECTORY ../examples BUILDSYSTEM_TARGETS)
+target_compile_options(example_headers PRIVATE ${TIDEGATE_TEST_FLAGS})
 foreach(example IN LISTS examples)
     tidegate_reuse_headers(${example} example_headers)
+    target_compile_options(${example} PRIVATE ${TIDEGATE_TEST_FLAGS})
 endforeach()
 if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
     set_target_properties(${examples} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 endif()
 
-if(kafka IN_LIST TIDEGATE_SKIP_TESTS)  # nothing else runs these
+if(NOT TIDEGATE_END_TO_END)
+    set_target_properties(${examples} PROPERTIES EXCLUDE_FROM_ALL ON)
+elseif(kafka IN_LIST TIDEGATE_SKIP_TESTS)  # nothing else runs these
     set_target_properties(kafka_counts ordered_consumer PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
@@ -54,6 +60,9 @@ endfunction()
 # tidegate_add_minio_check(NAME [--tls] COMMAND...): the same, with a private MinIO to talk to.
 # COMMAND may start with the name of a target.
 function(tidegate_add_minio_check name)
+    if(NOT TIDEGATE_END_TO_END)
+        return()
+    endif()
     set(command ${ARGN})
     if(ARGV1 STREQUAL "--tls")
         list(POP_FRONT command tls)

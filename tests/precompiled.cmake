@@ -48,7 +48,7 @@ if(NOT TIDEGATE_SANITIZE AND NOT ("headers" IN_LIST TIDEGATE_SKIP_TESTS AND
         "misuse" IN_LIST TIDEGATE_SKIP_TESTS))
     set(precompile_CLANG -fpch-instantiate-templates)
     list(JOIN check_headers "\n#include " includes)
-    foreach(compiler GCC CLANG)
+    foreach(compiler IN LISTS TIDEGATE_MISUSE_COMPILERS)
         set(header "${CMAKE_CURRENT_BINARY_DIR}/precompiled_${compiler}.hpp")
         file(CONFIGURE OUTPUT "${header}" CONTENT "#include ${includes}\n")
         add_custom_command(OUTPUT "${header}.gch" DEPENDS "${header}" ${library_headers} VERBATIM

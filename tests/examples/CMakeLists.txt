@@ -4,6 +4,10 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tidegate_add_test(example_support ${sources})
 target_link_libraries(example_support_tests PRIVATE example_support)
 
+if(NOT TIDEGATE_END_TO_END)
+    return()
+endif()
+
 # The reference needs the ISO 8601 parser of Python 3.11.
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
@@ -35,6 +39,7 @@ endif()
 if(TARGET nexmark)
     script_for(nexmark)
     tidegate_add_check(examples/nexmark env "TIDEGATE_SANITIZE=${TIDEGATE_SANITIZE}"
-        "TIDEGATE_OPTIMISED=$<CONFIG:Release>" "${PROJECT_SOURCE_DIR}/.scripts/with_redis"
+        "TIDEGATE_OPTIMISED=$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${TIDEGATE_TEST_FLAGS}>>>"
+        "${PROJECT_SOURCE_DIR}/.scripts/with_redis"
         ${command})
 endif()

@@ -26,11 +26,10 @@ foreach(header IN LISTS headers)
     endif()
 endforeach()
 
-# A name in one header can hide a name that a later header uses, so one file includes them all.
-# With TIDEGATE_CHECK_INCLUDES, another does so backwards, and each pair meets in both orders.
-set(orders forwards)
+# A name in one header can hide a name that a later header uses. The precompiled header has the parts
+# in one order. With TIDEGATE_CHECK_INCLUDES, each pair of headers meets in both orders.
 if(TIDEGATE_CHECK_INCLUDES)
-    list(APPEND orders backwards)
+    set(orders forwards backwards)
 endif()
 foreach(order IN LISTS orders)
     set(source "${CMAKE_CURRENT_BINARY_DIR}/all_${order}.cpp")
