@@ -45,7 +45,7 @@ endif()
 # Beside the tests they are only compiled, so that is done the cheap way.
 if(TIDEGATE_BUILD_TESTS)
     target_compile_options(bench_support INTERFACE ${TIDEGATE_TEST_FLAGS})
-    set_target_properties(kafka_race PROPERTIES EXCLUDE_FROM_ALL ON)  # the lint compiles it
+    set_target_properties(kafka_race state_job PROPERTIES EXCLUDE_FROM_ALL ON)  # the lint has them
     if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
         set_target_properties(bench_workloads PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
     endif()
