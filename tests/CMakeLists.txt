@@ -28,8 +28,6 @@ include(precompiled.cmake)
 add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE .)
 target_compile_definitions(test_support INTERFACE TIDEGATE_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-# An assertion then has no try block of its own, so an exception in one ends its test case.
-target_compile_definitions(test_support INTERFACE CATCH_CONFIG_FAST_COMPILE)
 target_link_libraries(test_support INTERFACE tidegate_dev ${catch_main})
 target_compile_options(test_support INTERFACE ${TIDEGATE_TEST_FLAGS})
 tidegate_precompile(test_headers support/catch.hpp ${common_headers})

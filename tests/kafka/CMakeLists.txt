@@ -27,4 +27,4 @@ tidegate_add_check(kafka/broker "${PROJECT_SOURCE_DIR}/.scripts/with_kafka" bash
     wait $! && exit $chaos]]
     "${CMAKE_CURRENT_SOURCE_DIR}/chaos_test.py" $<TARGET_FILE:kafka_tests>
     $<TARGET_FILE:two_stages> $<TARGET_FILE:kafka_counts> $<TARGET_FILE:ordered_consumer>)
-set_tests_properties(kafka/broker PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(kafka/broker PROPERTIES SKIP_RETURN_CODE 77 COST 40)

@@ -11,3 +11,4 @@ if(NOT TIDEGATE_OTHER_STDLIB)
 endif()
 tidegate_add_check(state
     "${PROJECT_SOURCE_DIR}/.scripts/with_redis" $<TARGET_FILE:state_tests> --durations yes)
+set_tests_properties(state PROPERTIES COST 60)  # the longest test starts first
