@@ -39,7 +39,7 @@ constexpr int scaled(int full) {
 
 /// `few` in the sanitizer builds, and otherwise `full`.
 template <class T>
-constexpr T affordable(T full, T few) {
+constexpr T affordable(const T& full, const T& few) {
     return scaled(50) == 50 ? full : few;
 }
 
