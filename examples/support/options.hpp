@@ -14,9 +14,6 @@
 
 namespace support {
 
-inline constexpr std::chrono::milliseconds longest_span = std::chrono::days{1'000'000'000};
-
-/// The durations are bounded, so that a time plus or minus all of them cannot overflow.
 struct window_options : window_rules {
     std::string input;  ///< a path, or "-" for stdin
     column_names columns;

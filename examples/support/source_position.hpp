@@ -24,7 +24,8 @@ struct source_position {
 [[nodiscard]] std::string encode_position(const source_position& position);
 
 /// Decodes a position of any version, and brings a reader that has read no row to it.
-/// Throws std::runtime_error if the reader's input is not the one that the position came from.
+/// Throws std::runtime_error if the reader's input is not the one that the position came from, or
+/// if the position holds a time that no input can lead to.
 [[nodiscard]] source_position go_to_position(std::string_view stored, row_reader& reader,
                                              const window_rules& rules);
 

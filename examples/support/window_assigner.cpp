@@ -1,4 +1,5 @@
-// Times lie within the calendar and the flags bound the durations, so no sum here overflows.
+// No sum here overflows: the times of rows lie within the calendar, the flags bound the durations,
+// and go_to_position() checks the progress that a checkpoint gives back.
 #include "support/window_assigner.hpp"
 
 #include <algorithm>

@@ -17,6 +17,9 @@
 
 namespace support {
 
+/// The flags take no longer duration, so a time plus or minus all three rules cannot overflow.
+inline constexpr std::chrono::milliseconds longest_span = std::chrono::days{1'000'000'000};
+
 struct window_rules {
     std::chrono::milliseconds window{};
     std::chrono::milliseconds lateness{};

@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <future>
 #include <optional>
 #include <sstream>
@@ -268,6 +269,48 @@ TEST_CASE("a position of version 2 keeps its bytes", "[row_reader]") {
     row_reader resumed{file.path(), ktv(), support::bookmarks::on};
     CHECK(support::encode_position(support::go_to_position(golden, resumed, rules)) == golden);
     CHECK_THROWS_WITH(support::go_to_position("\0\3"s, resumed, rules), Contains("newer"));
+}
+
+TEST_CASE("a position with a time that no input can lead to is refused", "[row_reader]") {
+    const auto file = source::file();
+    file.write("k,t,v\n");
+    const auto resume = [&](const support::stream_progress& progress) {
+        row_reader reader{file.path(), ktv(), support::bookmarks::on};
+        (void)support::go_to_position(support::encode_position({{}, progress}), reader, {});
+    };
+    CHECK_NOTHROW(resume({}));
+    for (const std::int64_t wild : {tidegate::start_of_time + 1, tidegate::end_of_time}) {
+        const auto check_refused = [&](const std::string& name, const auto& change) {
+            support::stream_progress progress;
+            change(progress);
+            CHECK_THROWS_WITH(resume(progress), Contains(name + " is " + std::to_string(wild)));
+        };
+        check_refused("closed windows", [&](auto& saved) { saved.closed_before = wild; });
+        check_refused("watermark", [&](auto& saved) { saved.generator.watermark = wild; });
+        check_refused("newest time", [&](auto& saved) { saved.generator.newest = wild; });
+        check_refused("unconfirmed time", [&](auto& saved) { saved.generator.unconfirmed = wild; });
+        check_refused("stray time", [&](auto& saved) { saved.named_strays.push_back({2, wild}); });
+        check_refused("highest time", [&](auto& saved) { saved.needs.highest_time = wild; });
+        check_refused("lateness needed", [&](auto& saved) { saved.needs.with_strays = wild; });
+        check_refused("lateness needed", [&](auto& saved) { saved.needs.without_strays = wild; });
+    }
+}
+
+TEST_CASE("the longest rules at the ends of the calendar give a valid position", "[row_reader]") {
+    const support::window_rules rules{support::longest_span, support::longest_span};
+    const auto file = source::file();
+    file.write("k,t,v\na,0001-01-01,1\na,0001-01-01,1\na,9999-12-31,1\na,0001-01-01,1\n");
+    row_reader reader{file.path(), ktv(), support::bookmarks::on};
+    std::ostringstream notes;
+    support::window_assigner assigner{rules, notes};
+    const std::int64_t span = support::longest_span.count();
+    for (const std::int64_t closed_before : {tidegate::start_of_time, -2 * span, -span, -span}) {
+        assigner.admit(reader.read_some({}, 1).at(0));
+        CHECK(assigner.progress().closed_before == closed_before);
+        const auto stored = support::encode_position({reader.position(), assigner.progress()});
+        row_reader resumed{file.path(), ktv(), support::bookmarks::on};
+        CHECK_NOTHROW(support::go_to_position(stored, resumed, rules));
+    }
 }
 
 TEST_CASE("a quiet input holds back no whole row", "[row_reader]") {
