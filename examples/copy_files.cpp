@@ -34,7 +34,7 @@ arguments parse(int argc, const char* const* argv) {
     flags.add({"--copier", "auto|stream|s5cmd", "How to copy (default: auto)"},
               [&](const std::string& name) {
                   if (name != "auto" && name != "stream" && name != "s5cmd") {
-                      throw std::invalid_argument("it must be auto, stream or s5cmd");
+                      throw std::invalid_argument("is not auto, stream or s5cmd");
                   }
                   given.copier = name;
               });

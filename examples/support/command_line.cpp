@@ -19,12 +19,12 @@ namespace {
 using std::chrono::milliseconds;
 
 // CLI11's own conversions would read 010 as octal, so numbers go through from_chars.
-std::size_t parse_count(std::string_view text) {
+std::size_t parse_count(std::string_view text, std::size_t least) {
     std::size_t count = 0;
     const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
     if (error == std::errc::result_out_of_range) throw std::invalid_argument("is too large");
-    if (end != text.end() || count == 0) {
-        throw std::invalid_argument("is not a whole number of at least 1");
+    if (error != std::errc{} || end != text.end() || count < least) {
+        throw std::invalid_argument(fmt::format("is not a whole number of at least {}", least));
     }
     return count;
 }
@@ -60,11 +60,11 @@ void command_line::add_switch(const flag& spec, bool& target) {
 }
 
 void command_line::add_count(const flag& spec, std::size_t& target) {
-    add(spec, [&target](const std::string& text) { target = parse_count(text); });
+    add(spec, [&target](const std::string& text) { target = parse_count(text, 1); });
 }
 
 void command_line::add_number(const flag& spec, std::uint64_t& target) {
-    add(spec, [&target](const std::string& text) { target = text == "0" ? 0 : parse_count(text); });
+    add(spec, [&target](const std::string& text) { target = parse_count(text, 0); });
 }
 
 void command_line::add_duration(const flag& spec, milliseconds& target, duration_range range) {

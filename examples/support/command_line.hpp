@@ -31,7 +31,8 @@ public:
     command_line& operator=(const command_line&) = delete;
     ~command_line();
 
-    /// `read` takes the flag's text, or throws std::invalid_argument to say what is wrong with it.
+    /// `read` takes the flag's text, or throws std::invalid_argument, whose message continues a
+    /// sentence that starts with the text.
     void add(const flag& spec, std::function<void(const std::string&)> read);
     void add_text(const flag& spec, std::string& target);
     /// Takes no value.
