@@ -12,7 +12,8 @@
 
 namespace support {
 
-/// A pipe that is followed has been closed. More may come, but not to this process.
+/// A pipe that is followed has been closed. More may come, but not to this process. The message is
+/// seen only if that happens before the header: later, the reader's caller closes its job instead.
 class input_closed : public std::runtime_error {
 public:
     input_closed() : std::runtime_error("the input was closed before its header") {}

@@ -28,8 +28,7 @@ struct decimal {
     bool negative = false;
     std::string_view whole;
     std::string_view fraction;
-    std::uint64_t count =
-        0;  ///< the value of `whole`; the highest stands for any that is too large
+    std::uint64_t count = 0;  ///< the value of `whole`, or UINT64_MAX if that is too large
 };
 
 /// None if the text is not such a number.

@@ -59,8 +59,8 @@ public:
     /// With bookmarks on, the place after the last row that was returned.
     [[nodiscard]] bookmark position() const;
 
-    /// Passes over the rows before `place` without parsing them. False if the
-    /// input is not the one that the bookmark came from.
+    /// Passes over the rows before `place` without parsing them. False if the input is not the one
+    /// that the bookmark came from.
     [[nodiscard]] bool skip_to(const bookmark& place, const std::stop_token& stop = {});
 
 private:

@@ -28,8 +28,8 @@ class s3_copier {
 public:
     explicit s3_copier(const s3_file_system& files) : client_(files.client_) {}
 
-    /// One thread cannot write large files as fast as they arrive, so a lot of bytes are shared
-    /// out.
+    /// One thread cannot write large files as fast as they arrive, so a batch closes at 256 MiB,
+    /// and batches run side by side.
     static batch_limits limits() noexcept {
         return {.bytes = std::uint64_t{256} << 20U, .concurrent = true};
     }

@@ -33,7 +33,7 @@ public:
     /// The options as the environment and the profile completed them.
     [[nodiscard]] const s3_options& options() const noexcept { return client_->options(); }
 
-    /// Those that a request would be signed with now. It may call the `credentials_provider`.
+    /// The credentials that would sign a request now. This may call the `credentials_provider`.
     [[nodiscard]] s3_credentials credentials() const { return client_->credentials(); }
 
     [[nodiscard]] detail::s3::reader open(const std::string& path,

@@ -60,7 +60,7 @@ protected:
 private:
     enum class step { opening, sending_parts, closing, starting_over };
 
-    /// The one request that does it all, if there is one.
+    /// The one request that makes the whole object, or none if the object has to be made of parts.
     virtual std::optional<request> whole(target_object& target, std::uint64_t size,
                                          std::uint64_t part_size) = 0;
     virtual request part(target_object& target, std::uint64_t from, std::uint64_t length) = 0;

@@ -23,7 +23,7 @@ class store {
 public:
     explicit store(s3_options given) : options(resolve(std::move(given))) {}
 
-    /// Those of one attempt, before it is signed.
+    /// The headers of one attempt, before it is signed.
     [[nodiscard]] fields headers_for(const request& asked) const {
         fields headers = asked.headers;
         if (asked.if_match && !asked.if_match->empty()) {

@@ -161,6 +161,7 @@ private:
             attempt(index, [&] { fail_unanswered(index, said); });
     }
 
+    // Stopping a stalled s5cmd makes it report errors, which would hide the stall.
     static bool is_echo_of_stall(const std::string& message, const transcript& said) {
         return said.end.stalled && code_for_message(message) == errc::io_error;
     }
