@@ -47,7 +47,7 @@ public:
     /// Runs tasks until the job is closed or fails. The tasks share the executors, and each has a
     /// directory under the environment's. A task blocks a thread of `io` while it commits.
     template <class Use = detail::on_use>
-    future<void> run(const job_environment& environment, job_options options = {.subtasks = 1}) {
+    future<void> run(const job_environment& environment, job_options options = {}) {
         if (core_) detail::raise(errc::no_state, "a kafka_job runs once; make another one");
         const auto made = std::make_shared<detail::kafka::job_core<Use>>(
             options_,
@@ -90,7 +90,7 @@ private:
 /// process must reach the same `directory` of `files`.
 template <class Use = detail::on_use>
 void run(kafka_job& job, const any_file_system& files, const std::string& directory,
-         job_options options = {.subtasks = 1}) {
+         job_options options = {}) {
     mailbox home;
     const thread_pool workers(std::max(1U, std::thread::hardware_concurrency()));
     const thread_pool io(16, sleep_at_once{});
@@ -101,7 +101,7 @@ void run(kafka_job& job, const any_file_system& files, const std::string& direct
 
 /// The same, with a directory on a disk that the processes share.
 template <class Use = detail::on_use>
-void run(kafka_job& job, const std::string& directory, job_options options = {.subtasks = 1}) {
+void run(kafka_job& job, const std::string& directory, job_options options = {}) {
     tidegate::run<Use>(job, local_file_system{}, directory, std::move(options));
 }
 
