@@ -36,11 +36,11 @@ public:
             self->watch->start();
             co_await self->start();
             self->enter(job_phase::running);
-            if (!self->saved().finished) co_await self->take_checkpoints();
+            if (!self->saved_.finished) co_await self->take_checkpoints();
             co_await self->sinks_.flush();
-            if (self->saved().finished) co_await self->remove_pending_mark();
+            if (self->saved_.finished) co_await self->remove_pending_mark();
             self->watch->begin_task("the last savepoint has been under way");
-            co_await self->savepoints_.finish(self->saved().checkpoint);
+            co_await self->savepoints_.finish(self->saved_.checkpoint);
         } catch (...) {
             control.fail(std::current_exception());
         }
@@ -52,7 +52,7 @@ public:
         self->enter(job_phase::ended);
         self->watch->stop();
         self->throw_any_failure();
-        co_return self->saved();
+        co_return self->saved_;
     }
 
     void enter(job_phase phase) {
@@ -70,7 +70,6 @@ private:
     [[nodiscard]] const job_options& options() const noexcept { return control().options; }
     [[nodiscard]] intake<>& sources() const noexcept { return job->network->sources; }
     [[nodiscard]] time_point now() const noexcept { return job->home().now(); }
-    [[nodiscard]] job_summary saved() const { return watch->monitor.progress.read().status.saved; }
 
     void publish(const std::function<void(job_progress&)>& edit) {
         watch->monitor.progress.change(edit);
@@ -100,7 +99,7 @@ private:
         watch->end_task();
         if (steps->saved) {
             note_saved(steps->saved->record, positions[0]);
-            if (saved().finished) co_return;
+            if (saved_.finished) co_return;
         } else if (options().save_to) {
             is_drained_ = false;  // forces a checkpoint, so that there is one to save
         }
@@ -163,10 +162,11 @@ private:
         savepoints_.begin_checkpoint();
         co_await retries_.run(attempt);
         writer_->announce_to_backends();
-        lazy<void> committed = sinks_.commit(std::move(writer_->outputs), writer_->positions());
+        const std::vector<std::string> positions = writer_->positions();
+        lazy<void> committed = sinks_.commit(std::move(writer_->outputs), positions);
         co_await std::move(committed);
         saved_steps_ = writer_->steps;
-        note_saved(writer_->record, writer_->positions()[0]);
+        note_saved(writer_->record, positions[0]);
         savepoints_.end_checkpoint(retries_.last_id);
         writer_->report.elapsed = now() - begun;
         publish([&](job_progress& progress) {
@@ -248,15 +248,15 @@ private:
     }
 
     void note_saved(const job_record& record, const std::string& position) {
-        job_summary summary{retries_.last_id, record.is_finished(), 0, 0, position};
+        saved_ = {retries_.last_id, record.is_finished(), 0, 0, position};
         for (const split_progress& each : record.splits) {
-            summary.records += each.records;
-            summary.late += each.late;
+            saved_.records += each.records;
+            saved_.late += each.late;
         }
-        for (const std::uint64_t rows : record.rows) summary.results += rows;
+        for (const std::uint64_t rows : record.rows) saved_.results += rows;
         is_drained_ = record.is_drained;
         publish([&](job_progress& progress) {
-            progress.status.saved = summary;
+            progress.status.saved = saved_;
             progress.status.checkpoint.reset();
         });
     }
@@ -304,6 +304,7 @@ private:
     job_savepoints<> savepoints_{job};
     job_retries<> retries_{*job, *watch};
     sink_commits<> sinks_{job, retries_};
+    job_summary saved_;
     std::uint64_t saved_steps_ = 0;
     bool is_drained_ = true;
     bool has_had_last_barrier_ = false;  // the time for closing leaves none for another
