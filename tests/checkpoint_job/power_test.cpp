@@ -73,16 +73,29 @@ public:
             short_job::run(at_, "job", tidegate::output_file(at_.root + "out/part-all"), options);
         }
         committed_ = output();
-        power::insist(committed_ == model::one_at_a_time::output_of(short_job::events()),
-                      "the output has each result once");
+        power::insist(is_whole(committed_), "the output has each result once");
     }
 
     void check() const {
         power::insist(output().starts_with(committed_), "committed output stays");
         short_job::check_is_undamaged(at_, "job");
+        power::insist(!looks_done() || is_whole(output()), "a job that owes output is marked");
     }
 
 private:
+    static bool is_whole(const std::string& output) {
+        return output == model::one_at_a_time::output_of(short_job::events());
+    }
+
+    /// To `remove_checkpoints`.
+    [[nodiscard]] bool looks_done() const {
+        for (const tidegate::file_info& each : at_.files.list(at_.root + "job")) {
+            if (each.path.ends_with("/output-pending")) return false;
+        }
+        const auto all = tidegate::list_checkpoints({at_.root + "job", at_.files});
+        return !all.empty() && all.front().is_finished;
+    }
+
     [[nodiscard]] std::string output() const {
         std::string all;
         for (const tidegate::file_info& each : at_.files.list(at_.root + "out")) {
@@ -207,8 +220,8 @@ TEST_CASE("a savepoint and a removal survive a loss of power, and need each sync
         "a savepoint", [](power::site at) { return move_by_savepoint(std::move(at)); });
     CHECK(trial.wrong_result(40) == "");
     CHECK(trial.has_made({"new/manifest-#", "new/started-from", "old/", "saved/manifest-#"}));
-    // A running job syncs its own directory, and the first trial shows why.
-    if (skips_syncs) CHECK(trial.spare_syncs({"new/"}) == sync_kinds{});
+    // A running job syncs its own directory and its mark, and the first trial shows why.
+    if (skips_syncs) CHECK(trial.spare_syncs({"new/", "new/output-pending"}) == sync_kinds{});
 }
 
 }  // namespace

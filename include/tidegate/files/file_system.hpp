@@ -60,8 +60,8 @@ struct write_options {
     /// writers that race, exactly one wins.
     bool overwrite = false;
     /// `commit` returns only once the file would survive a loss of power, and so would the earlier
-    /// creations and removals in its directory. If `commit` fails, the file may show and not be
-    /// safe.
+    /// removals in its directory, and the names of the synced files there. If `commit` fails, the
+    /// file may show and not be safe.
     bool sync = false;
     std::stop_token stop{};
     file_permissions permissions{};

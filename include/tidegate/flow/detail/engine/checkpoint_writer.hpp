@@ -237,12 +237,12 @@ private:
         }
     }
 
-    /// The sync of the manifest's directory covers the mark too.
+    /// Synced, as a loss of power must not keep the last manifest and take the mark.
     future<void> write_pending_mark() {
         return call_on(job_->storage, [job = job_] {
             const job_environment& places = job->control.environment;
             write_file(places.files, pending_mark_in(places.directory), "",
-                       {.overwrite = true, .stop = job->control.stop_token()});
+                       {.overwrite = true, .sync = true, .stop = job->control.stop_token()});
         });
     }
 
