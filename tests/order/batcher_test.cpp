@@ -1,4 +1,5 @@
 // batcher: when it sends, how answers and failures come back, and its limits.
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -77,6 +78,24 @@ TEST_CASE_METHOD(store_stage, "a full batch goes at once, and the rest when the 
     main.poll();
     CHECK(log == names{"012", "34"});
     for (int n = 0; n < 5; ++n) CHECK(value(static_cast<std::size_t>(n)) == n * 10);
+}
+
+TEST_CASE_METHOD(store_stage, "a back end may sort and compact its batch", "[batcher]") {
+    int_batcher store{main, [](int_batch calls) {
+                          std::stable_sort(
+                              calls.begin(), calls.end(),
+                              [](const auto& a, const auto& b) { return a.request > b.request; });
+                          for (auto& call : calls) {
+                              if (call.request % 2 == 1) call.reply(-call.request);
+                          }
+                          const auto rest = std::ranges::remove_if(
+                              calls, [](const auto& call) { return call.request % 2 == 1; });
+                          answer(calls.first(calls.size() - rest.size()));
+                      }};
+    ask(store, 6);
+    main.poll();
+    for (int n = 0; n < 6; ++n)
+        CHECK(value(static_cast<std::size_t>(n)) == (n % 2 == 1 ? -n : n * 10));
 }
 
 TEST_CASE_METHOD(store_stage, "dependent requests on a quiet mailbox need no timer", "[batcher]") {

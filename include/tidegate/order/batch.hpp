@@ -27,6 +27,21 @@ template <std::move_constructible Request, payload Response>
 class batch_call {
 public:
     explicit batch_call(Request&& asked) : request(std::move(asked)) {}
+    batch_call(batch_call&&) = default;
+    ~batch_call() = default;
+
+    /// The two calls swap their callers and answers, so that `std::remove_if` loses no caller.
+    batch_call& operator=(batch_call&& other) noexcept(
+        std::is_nothrow_move_assignable_v<Request>&&
+            std::is_nothrow_swappable_v<detail::answer_slot<Response>>)
+        requires std::is_move_assignable_v<Request> &&
+                 std::is_swappable_v<detail::answer_slot<Response>>
+    {
+        request = std::move(other.request);
+        std::swap(answer_, other.answer_);
+        std::swap(caller_, other.caller_);
+        return *this;
+    }
 
     template <class U = detail::stored_t<Response>>
         requires std::convertible_to<U, Response> && (!std::is_void_v<Response>)
