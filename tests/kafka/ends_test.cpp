@@ -235,19 +235,26 @@ TEST_CASE("a flow never skips what has changed under its checkpoint", "[broker]"
 
 TEST_CASE("an oversized record fails the job before a checkpoint holds it", "[broker]") {
     copy_job job;
-    job.target = job.group + "-small";
-    job.create(job.target, 1, "2000");
+    const std::string small = job.group + "-small";
+    job.create(small, 1, "2000");
+    const bool rows_name_it = GENERATE(false, true);
+    const std::string named = rows_name_it ? small : "";
+    if (!rows_name_it) job.target = small;
     job.feed(numbered(2000, 1));
     job.feed({"k0:" + std::string(3000, 'x')});
-    job.check_fails(errc::invalid_argument,
-                    "with the key \"k0\", and topic \"" + job.target + "\" takes 2000");
-    job.change = [](const kafka_record& record) {
-        return kafka_message{record.key, record.value.substr(0, 9)};
+    std::size_t kept = std::string::npos;
+    job.change = [&](const kafka_record& record) {
+        return kafka_message{
+            .key = record.key, .value = record.value.substr(0, kept), .topic = named};
     };
+    job.check_fails(errc::invalid_argument,
+                    "with the key \"k0\", and topic \"" + small + "\" takes 2000");
+    kept = 9;
+    job.check_fails(errc::protocol_error, "crashed", crash::before_sending);
     job.run();
     lines expected = numbered(2000, 1);
     expected.emplace_back("k0:xxxxxxxxx");
-    CHECK(job.read("%k:%s", job.target) == expected);
+    CHECK(job.read("%k:%s", small) == expected);
 }
 
 }  // namespace

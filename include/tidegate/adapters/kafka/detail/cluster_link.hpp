@@ -85,6 +85,14 @@ public:
         return limits_[topic] = limit;
     }
 
+    /// The least of the limits that `size_limit_of` has given.
+    [[nodiscard]] std::size_t least_size_limit() {
+        const std::lock_guard lock(mutex_);
+        std::size_t least = SIZE_MAX;
+        for (const auto& [topic, limit] : limits_) least = std::min(least, limit.value_or(least));
+        return least;
+    }
+
     const std::shared_ptr<const settings<>> chosen;
     client<> consumer;
 

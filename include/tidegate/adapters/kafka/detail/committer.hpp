@@ -65,11 +65,12 @@ public:
 
     void commit(const commit_context& job) override {
         try {
+            if (!held_) ask_about_named_topics();
+            if (batch_size() < batch_size_) drop_producer();
             if (!held_) take_over(job);
             send(*held_, job.stop);
         } catch (...) {
-            held_.reset();
-            producer_.reset();
+            drop_producer();
             if (job.stop.stop_requested()) rethrow(stock_failure<errc::cancelled>());
             // A job that has been replaced meets all kinds of failure, and this is their cause.
             job.confirm_writer();
@@ -97,18 +98,39 @@ public:
 
 private:
     /// A batch must fit every topic, as the producer does not split one that is refused.
+    [[nodiscard]] std::size_t batch_size() const {
+        std::size_t least = link->least_size_limit();
+        for (const sink_ledger<Use>& each : sinks) least = std::min(least, each.size_limit);
+        return std::min<std::size_t>(
+            std::max<std::size_t>(least, 256) - 128,
+            to_number(link->chosen->property("batch.size")).value_or(1'000'000));
+    }
+
+    /// For the rows of an earlier run. A sink asks about the topics of those that it is given.
+    void ask_about_named_topics() const {
+        for (const sink_ledger<Use>& each : sinks) {
+            each.for_each_row([this](std::uint64_t /*number*/, const kafka_message& row) {
+                if (!row.topic.empty()) link->size_limit_of(row.topic);
+            });
+        }
+    }
+
+    void drop_producer() {
+        held_.reset();
+        producer_.reset();
+    }
+
     void make_producer() {
         std::size_t largest = 1'000'000;
-        std::size_t batch = to_number(link->chosen->property("batch.size")).value_or(1'000'000);
         for (const sink_ledger<Use>& each : sinks) {
             largest = std::clamp<std::size_t>(each.size_limit, largest, 1'000'000'000);
-            batch = std::min(batch, std::max<std::size_t>(each.size_limit, 256) - 128);
         }
+        batch_size_ = batch_size();
         const std::string id =
             link->chosen->group + "-tidegate" + (task_ ? '-' + std::to_string(*task_) : "");
         producer_.emplace(link->chosen, id,
                           properties{{"message.max.bytes", std::to_string(largest)},
-                                     {"batch.size", std::to_string(batch)}});
+                                     {"batch.size", std::to_string(batch_size_)}});
     }
 
     /// A successor takes the checkpoints over before it takes the producer's id. So if this job is
@@ -221,6 +243,7 @@ private:
     const std::optional<std::int32_t> task_;
     const kafka_doubt if_lost_;
     std::optional<transactional_producer<Use>> producer_;
+    std::size_t batch_size_ = 0;       // of that producer
     std::optional<marker<Use>> held_;  // what Kafka has; none until the producer has taken over
     bool must_send_ = false;
     std::atomic<time_point> last_news_{real_now()};

@@ -27,8 +27,12 @@ public:
                 byte_writer& to) const override {
         for (; first < end; ++first) {
             const kafka_message& row = values.values<kafka_message>()[first];
-            if (!row.topic.empty()) check_topic_name(row.topic);
-            if (size_of(row) > ledger_.size_limit) refuse_size(row);
+            if (!row.topic.empty()) {
+                check_topic_name(row.topic);
+                const auto limit = committer_->link->size_limit_of(row.topic);
+                check_size(row, row.topic, limit.value_or(SIZE_MAX));
+            }
+            check_size(row, ledger_.topic, ledger_.size_limit);
             to.put_number(0);
             codec<kafka_message>::encode(row, to);
         }
@@ -62,12 +66,13 @@ private:
         return size;
     }
 
-    [[noreturn]] void refuse_size(const kafka_message& row) const {
+    void check_size(const kafka_message& row, const std::string& topic, std::size_t limit) const {
+        if (size_of(row) <= limit) return;
         raise(errc::invalid_argument,
               "sink \"" + ledger_.name + "\" was given a record of " +
                   std::to_string(size_of(row)) + " bytes with the key \"" +
-                  row.key.value_or("").substr(0, 100) + "\", and topic \"" + ledger_.topic +
-                  "\" takes " + std::to_string(ledger_.size_limit) +
+                  row.key.value_or("").substr(0, 100) + "\", and topic \"" + topic + "\" takes " +
+                  std::to_string(limit) +
                   ". Make the record smaller, or raise the topic's max.message.bytes and any " +
                   "message.max.bytes in `properties`, and resume");
     }
