@@ -6,7 +6,7 @@
 
 #include <catch2/catch.hpp>
 
-#include <tidegate/files/detail/local/path_parts.hpp>
+#include <tidegate/files/detail/path_parts.hpp>
 
 TEST_CASE("every short path has the parts that <filesystem> gives it", "[files]") {
     std::vector<std::string> paths{""};

@@ -177,7 +177,7 @@ public:
     // The two halves of a commit. As on a disk, a process may die between them.
     void add_name() { store_->put(path_, take_bytes(file_step::commit), options_); }
     void sync_name() const {
-        if (options_.sync) store_->sync(directory_holding(path_));
+        if (options_.sync) store_->sync(std::string(folder_of(path_)));
     }
 
 private:

@@ -18,13 +18,9 @@
 #include <tidegate/core/detail/deferred.hpp>
 #include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/detail/random.hpp>
+#include <tidegate/files/detail/path_parts.hpp>
 
 namespace tidegate::detail {
-
-/// Ends with a slash, unless it is the top.
-inline std::string directory_holding(const std::string& path) {
-    return path.substr(0, path.rfind('/') + 1);
-}
 
 /// The lists are in the order of the changes and not of the paths, so that a seed makes the same
 /// choices for files that have random names.
@@ -38,7 +34,7 @@ public:
 
     /// `before` is null if there was no such file.
     void note_name(const std::string& path, contents before) {
-        names_.push_back({path, directory_holding(path), std::move(before)});
+        names_.push_back({path, std::string(folder_of(path)), std::move(before)});
     }
 
     void note_bytes(const std::string& path, const contents& written) {

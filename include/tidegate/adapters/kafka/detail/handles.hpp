@@ -43,6 +43,10 @@ struct topic_partition {
         return "partition " + std::to_string(number) + " of topic \"" + topic + '"';
     }
 
+    [[nodiscard]] std::string title_at(std::int64_t offset) const {
+        return "offset " + std::to_string(offset) + " of " + title();
+    }
+
     friend auto operator<=>(const topic_partition&, const topic_partition&) = default;
 };
 

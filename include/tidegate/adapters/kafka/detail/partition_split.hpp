@@ -225,7 +225,7 @@ public:
     }
 
     [[nodiscard]] std::string place_of(const kafka_record& read) const {
-        return "offset " + std::to_string(read.offset) + " of " + reader_->ledger.place.title();
+        return reader_->ledger.place.title_at(read.offset);
     }
 
 private:

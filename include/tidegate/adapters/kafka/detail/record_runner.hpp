@@ -150,8 +150,8 @@ private:
     void give_up(partition& from, const kafka_record& record, const std::exception_ptr& cause) {
         from.abandon();
         if (std::exchange(last_cause_, describe(cause)) == describe(cause)) return;  // told already
-        const std::string position = "offset " + std::to_string(record.offset) + " of " +
-                                     topic_partition{record.topic, record.partition}.title();
+        const std::string position =
+            topic_partition{record.topic, record.partition}.title_at(record.offset);
         const std::string key = '"' + record.key + '"';
         try {
             rethrow(cause);

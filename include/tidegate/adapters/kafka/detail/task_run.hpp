@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <tidegate/adapters/kafka/task.hpp>
+#include <tidegate/files/detail/path_parts.hpp>
 #include <tidegate/files/file_contents.hpp>
 #include <tidegate/files/path.hpp>
 
@@ -60,7 +61,7 @@ private:
         environment.files.sync_directory(folder);  // whoever wrote the file may have died first
         std::string before = own;
         for (const file_info& each : found) {
-            const std::string name = each.path.substr(each.path.rfind('/') + 1);
+            const std::string name = last_part_of(each.path);
             if (name != own && to_number(name)) before = name;
         }
         if (before == own) return;

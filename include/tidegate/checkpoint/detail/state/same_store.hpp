@@ -4,12 +4,9 @@
 #include <cstddef>
 #include <string_view>
 
-namespace tidegate::detail {
+#include <tidegate/files/detail/path_parts.hpp>
 
-/// With its last slash.
-constexpr std::string_view folder_of(std::string_view path) noexcept {
-    return path.substr(0, path.rfind('/') + 1);
-}
+namespace tidegate::detail {
 
 /// Whether two directories are one, or the `state-NUMBER` of two writers of one checkpoint store.
 constexpr bool is_same_store(std::string_view one, std::string_view other) noexcept {

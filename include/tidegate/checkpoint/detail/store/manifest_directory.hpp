@@ -17,7 +17,7 @@
 #include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/detail/to_number.hpp>
 #include <tidegate/files/detail/if_found.hpp>
-#include <tidegate/files/detail/local/path_parts.hpp>
+#include <tidegate/files/detail/path_parts.hpp>
 #include <tidegate/files/file_contents.hpp>
 #include <tidegate/files/path.hpp>
 

@@ -17,7 +17,7 @@
 #include <tidegate/core/detail/deferred.hpp>
 #include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/files/copy_files.hpp>
-#include <tidegate/files/detail/local/path_parts.hpp>
+#include <tidegate/files/detail/path_parts.hpp>
 #include <tidegate/files/path.hpp>
 
 namespace tidegate::detail {

@@ -15,8 +15,8 @@
 #include <tidegate/core/detail/on_use.hpp>
 #include <tidegate/core/error.hpp>
 #include <tidegate/files/any_file_copier.hpp>
-#include <tidegate/files/detail/local/path_parts.hpp>
 #include <tidegate/files/detail/local/posix_file.hpp>
+#include <tidegate/files/detail/path_parts.hpp>
 #include <tidegate/files/path.hpp>
 
 namespace tidegate::detail {

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include <tidegate/files/detail/local/fingerprint_cache.hpp>
-#include <tidegate/files/detail/local/path_parts.hpp>
 #include <tidegate/files/detail/local/permissions.hpp>
 #include <tidegate/files/detail/local/posix_file.hpp>
+#include <tidegate/files/detail/path_parts.hpp>
 
 namespace tidegate::detail {
 

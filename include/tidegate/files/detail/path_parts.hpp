@@ -1,4 +1,4 @@
-// Takes local paths apart as text, with the results of <filesystem>, which is slow to compile.
+// Takes paths apart as text, with the results of <filesystem>, which is slow to compile.
 #pragma once
 
 #include <cstddef>
@@ -10,6 +10,11 @@ namespace tidegate::detail {
 /// What follows the last slash, as `path::filename` gives it.
 inline std::string last_part_of(const std::string& path) {
     return path.substr(path.rfind('/') + 1);
+}
+
+/// What comes before the last part, with its last slash.
+constexpr std::string_view folder_of(std::string_view path) noexcept {
+    return path.substr(0, path.rfind('/') + 1);
 }
 
 /// The path without its last part, as `path::parent_path` gives it: empty for a bare name, and the
