@@ -32,13 +32,15 @@ class Server:
     def __init__(self, name: str) -> None:
         self.pid = int(os.environ[f"TIDEGATE_TEST_{name}_PID"])
         self.program = os.environ[f"TIDEGATE_TEST_{name}_START"]
+        self.log = Path(self.program).with_name("log")
 
     def send(self, what: signal.Signals) -> None:
         os.kill(self.pid, what)
 
     def start(self) -> None:
-        self.restarted = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", self.program],
-                                          stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        with self.log.open("ab") as log:
+            self.restarted = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", self.program],
+                                              stdout=log, stderr=log)
         self.pid = self.restarted.pid
 
 
@@ -156,6 +158,8 @@ def main() -> None:
         except (Failure, chaos_test.WrongResult) as failure:
             for each in outages.jobs:
                 print(f"{each.job.name}: {dict(each.stops)}", each.job.log.read_text(), sep="\n")
+            for server in outages.servers:
+                print(*server.log.read_text().splitlines()[-20:], sep="\n")
             sys.exit(f"outages: {failure}")
 
 
