@@ -182,8 +182,8 @@ struct changed_output {
     bool is_committed = false;
 };
 
-/// A search for a sync's use takes many jobs, which the sanitizer builds cannot afford.
-constexpr bool skips_syncs = test::affordable(true, false);
+/// A search for a sync's use takes many jobs, so tests/proof/power alone makes it.
+constexpr bool skips_syncs = power::makes_every_cut;
 
 TEST_CASE("a job loses and repeats nothing with the power, and needs each sync", "[power]") {
     auto trial = power::trial_on<power::memory_disk>(
@@ -202,7 +202,7 @@ TEST_CASE("so does a job on a real disk, with either file sink", "[power]") {
         [&](power::site at) { return job_with_files(std::move(at), rolls); });
     CHECK(trial.wrong_result(10) == "");
     CHECK(trial.has_made({rolls ? "fsync of /out/.tidegate/" : "fdatasync of a file"}));
-    if (power::makes_every_cut) CHECK(trial.spare_syncs() == sync_kinds{});
+    if (skips_syncs) CHECK(trial.spare_syncs() == sync_kinds{});
 }
 
 TEST_CASE("an output_file sets bytes aside before it cuts them off, and needs each sync",

@@ -1,4 +1,4 @@
-"""compile_alone.py SOURCE COMPILER...: the source, which only includes a header, makes no code."""
+"""no_code_test.py SOURCE COMPILER...: the source, which only includes headers, makes no code."""
 
 import subprocess
 import sys
@@ -22,7 +22,7 @@ def main() -> None:
     if functions:
         ours_first = sorted(functions, key=lambda name: ("[clone" not in name, len(name)))
         sys.exit(
-            f"Including {source.stem} generates {len(functions)} functions. "
+            f"{source} generates {len(functions)} functions. "
             "See 'Compile time' in docs/development.md.\n" + "\n".join(ours_first[:20])
         )
 
