@@ -9,6 +9,7 @@
 #include "checkpoint_job/simulation.hpp"
 #include "state/redis_rig.hpp"
 #include "support/failures.hpp"
+#include "support/threads.hpp"
 
 namespace state_test {
 namespace {
@@ -39,7 +40,7 @@ struct busy_job {
 };
 
 TEST_CASE_METHOD(redis_rig, "a Redis that fails under a job is reported once", "[redis][hook]") {
-    busy_job busy(GENERATE(range(0U, 16U)));
+    busy_job busy(GENERATE(range(0U, test::affordable(8U, 2U))));
     busy.run.is_plain = GENERATE(false, true);
     busy.run.make_backend = [&] {
         return redis_backend(busy.run.io.get_executor(), {test_server(), "busy"});

@@ -10,6 +10,7 @@
 
 #include "state/redis_rig.hpp"
 #include "state/relay.hpp"
+#include "support/threads.hpp"
 
 namespace state_test {
 namespace {
@@ -109,6 +110,7 @@ TEST_CASE_METHOD(server_rig, "a user needs no dangerous command but INFO and CON
     ask({"ACL", "SETUSER", "bob", "+info"});
     check_failure(failure_of_starting(make), errc::incompatible, "Allow WAITAOF or CONFIG GET");
     ask({"ACL", "SETUSER", "bob", "+config|get"});
+    if (test::affordable(false, true)) return;  // the sanitizers see the suite in redis_test.cpp
     CHECK(check_state_backend(make, memory_file_system(), "mem://scratch") == lines{});
 }
 

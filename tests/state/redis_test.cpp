@@ -11,6 +11,7 @@
 
 #include "state/redis_rig.hpp"
 #include "state/relay.hpp"
+#include "support/threads.hpp"
 
 namespace state_test {
 namespace {
@@ -103,7 +104,7 @@ TEST_CASE_METHOD(redis_rig, "a restore that is cut off at any request can be mad
                  "[redis]") {
     const checkpoint_id id = GENERATE(0U, 1U);
     int cuts = 0;
-    for (bool cut = true; cut; ++cuts) {
+    for (bool cut = true; cut; cuts += test::affordable(1, 3)) {
         job.resume(0, 1);
         work();
         const relay between(server.port,

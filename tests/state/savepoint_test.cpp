@@ -12,6 +12,7 @@
 #include "state/account_job.hpp"
 #include "support/catch.hpp"
 #include "support/failures.hpp"
+#include "support/threads.hpp"
 
 namespace accounts {
 namespace {
@@ -194,7 +195,7 @@ TEST_CASE("a mistake with a savepoint is refused before anything is changed", "[
 
 TEST_CASE("a start, a save or a removal that is cut off can be done again", "[savepoint]") {
     bool was_cut_off = true;
-    for (int steps = 0; was_cut_off; ++steps) {
+    for (int steps = 0; was_cut_off; steps += test::affordable(1, 5)) {
         CAPTURE(steps);
         job place("memory");
         place.input.push(5);

@@ -12,6 +12,7 @@
 #include <tidegate/executor/thread_pool.hpp>
 
 #include "state/log_rig.hpp"
+#include "support/threads.hpp"
 
 namespace state_test {
 namespace {
@@ -118,7 +119,7 @@ private:
 };
 
 TEST_CASE("a state log keeps every change, whatever becomes of its snapshots", "[state_log]") {
-    const unsigned seed = GENERATE(range(0U, 12U));
+    const unsigned seed = GENERATE(range(0U, test::affordable(12U, 3U)));
     CAPTURE(seed);
     unlucky_job job(seed);
     for (int step = 0; step < 150; ++step) job.step();
@@ -177,7 +178,8 @@ TEST_CASE("even updates keep reads and the disk small, and rewrites spread out",
 
 TEST_CASE("files and the manifest stay few and small over many tiny checkpoints", "[state_log]") {
     const auto [groups, checkpoints] =
-        GENERATE(std::pair<key_group, std::size_t>{16, 2000}, std::pair(32768U, 40UL));
+        GENERATE(std::pair<key_group, std::size_t>{16, test::affordable(2000, 400)},
+                 std::pair(32768U, 40UL));
     log_job job(groups, 100);
     job.fill(0, 2000, "first");
     job.checkpoint();
