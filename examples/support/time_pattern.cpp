@@ -5,7 +5,13 @@
 #include <sstream>
 #include <stdexcept>
 
+// After a failed read of seconds, the library rounds a variable that it never set, and drops it.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <date/date.h>
+#pragma GCC diagnostic pop
 
 namespace support {
 namespace {

@@ -19,7 +19,7 @@ namespace {
 
 std::string format_key(std::string_view key, key_style style) {
     const bool guard = style == key_style::guarded && is_formula(key);
-    return guard ? format_text("'" + std::string{key}) : format_text(key);
+    return guard ? format_text(std::string("'").append(key)) : format_text(key);
 }
 
 std::string_view window_lines::operator()(std::int64_t start_ms, std::string_view key,

@@ -1,6 +1,6 @@
 #include <array>
 #include <functional>
-#include <optional>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -469,7 +469,7 @@ TEST_CASE("a cancelled writer drops its queued work and refuses more", "[writer]
 
 TEST_CASE("a closed executor fails the results and releases the buffers", "[writer]") {
     workshop w;
-    std::optional<manual_executor> io(std::in_place);
+    auto io = std::make_unique<manual_executor>();
     writer own = channel_state_factory(io->get_executor(), w.files, "dir").join();
     saved queued = w.save(own, 1, large('a'));
     io.reset();

@@ -138,11 +138,13 @@ struct job_options {
     /// may be discarded. "STAGE.FIELD" gives up a field's values where the job would refuse to.
     std::vector<std::string> drop{};
 
+    // With `{}` in place of `saved_point()`, g++ 12 gives its callers false warnings at -O3.
+
     /// A `savepoint_in` or a `checkpoint_in`, for a job whose own directory is new. If the job has
     /// started from there before, it goes on from its own newest checkpoint.
-    saved_point start_from{};
+    saved_point start_from = saved_point();
     /// A `savepoint_in`, which the job makes when it has finished or been closed.
-    saved_point save_to{};
+    saved_point save_to = saved_point();
 };
 
 }  // namespace tidegate

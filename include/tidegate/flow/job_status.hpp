@@ -71,7 +71,7 @@ struct part_status {
 /// Subtasks are counted through all the stages, those of the first stage first.
 struct job_status {
     job_phase phase = job_phase::created;
-    job_summary saved{};
+    job_summary saved = job_summary();          // with {}, g++ 12 gives false warnings at -O3
     bool reading = false;                       ///< A call of a source is under way.
     std::vector<std::size_t> queued{};          ///< Records that wait for each subtask.
     std::optional<std::size_t> slowest{};       ///< The subtask that the merge waits for.

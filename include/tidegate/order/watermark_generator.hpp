@@ -56,6 +56,13 @@ struct time_verdict {
     friend bool operator==(const time_verdict&, const time_verdict&) = default;
 };
 
+// At -O3, g++ 12 takes the copy of an empty std::optional for a read of its value.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 /// Keeps a watermark just over `lateness` behind the newest time.
 ///
 /// The first time, and one that is more than `max_jump` plus `lateness` ahead of the rest, moves
@@ -128,5 +135,7 @@ private:
     std::uint64_t longest_step_;
     generator_state state_;
 };
+
+#pragma GCC diagnostic pop
 
 }  // namespace tidegate

@@ -29,8 +29,9 @@ public:
         double pause = next_ < longest ? next_ : longest;
         next_ *= options_.multiplier;
         if (options_.jitter != 0) {
-            if (!random_) random_ = split_mix(options_.seed ? *options_.seed : random_bits());
-            pause *= 1 - options_.jitter * random_->next_fraction();
+            if (!is_seeded_) random_ = split_mix(options_.seed ? *options_.seed : random_bits());
+            is_seeded_ = true;
+            pause *= 1 - options_.jitter * random_.next_fraction();
         }
         return duration(static_cast<duration::rep>(pause));
     }
@@ -44,7 +45,8 @@ private:
 
     options options_;
     double next_;
-    std::optional<split_mix> random_;
+    split_mix random_{0};
+    bool is_seeded_ = false;  // only at the first pause, as most work never needs one
 };
 
 }  // namespace tidegate::detail

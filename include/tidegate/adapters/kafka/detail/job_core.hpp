@@ -69,8 +69,9 @@ public:
         std::vector<kafka_task_status> all;
         all.reserve(tasks_.size());
         for (const auto& [partition, task] : tasks_) {
-            kafka_task_status& added =
-                all.emplace_back(kafka_task_status{partition, !task.is_wanted});
+            kafka_task_status& added = all.emplace_back();
+            added.partition = partition;
+            added.is_leaving = !task.is_wanted;
             added.failure = task.failure;
             if (!task.running) continue;
             added.lag = task.running->ends().lag();
