@@ -363,5 +363,16 @@ TEST_CASE("slow checkpoints leave a pause between them", "[keyed_job]") {
     CHECK(!at.finish());
 }
 
+TEST_CASE("a checkpoint that waited out an outage is not followed by as long a pause",
+          "[keyed_job]") {
+    site at;
+    at.before_publishing([&] { at.clock.advance(at.checkpoints.empty() ? 25s : 0s); });
+    at.start(steady_source(at, 100'000));
+    at.run_until([&] { return at.checkpoints.size() == 2; });
+    CHECK(at.checkpoints[1].begun - at.checkpoints[0].ended == 5s);
+    at.job->close();
+    CHECK(!at.finish());
+}
+
 }  // namespace job_faults
 }  // namespace

@@ -106,7 +106,7 @@ struct job_options {
     /// The job ends once its checkpoints have kept failing for this long.
     duration retry_checkpoints_for = std::chrono::minutes(5);
     /// The least time from the end of a checkpoint to the start of the next that is only due by the
-    /// clock. The default is as long as that checkpoint took.
+    /// clock. The default is as long as that checkpoint took, and at most 5 s.
     std::optional<duration> checkpoint_pause{};
     /// About how many bytes the whole job's state and timers take in memory, with the back end's
     /// own caches. With the default back end, everything is in memory and this has no effect.

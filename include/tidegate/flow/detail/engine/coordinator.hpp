@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -149,10 +150,15 @@ private:
             if (sources().is_over() && is_drained_ && !has_news() && !is_owed()) co_return;
             const time_point begun = co_await take_checkpoint(due);
             if (has_had_last_barrier_) co_return;
-            const duration pause = options().checkpoint_pause.value_or(now() - begun);
             due = std::max(deadline_after(begun, options().checkpoint_every),
-                           deadline_after(now(), pause));
+                           deadline_after(now(), pause_after(now() - begun)));
         }
+    }
+
+    /// A checkpoint that has waited out an outage must not hold results back as long again.
+    [[nodiscard]] duration pause_after(duration checkpoint) const {
+        constexpr duration longest = std::chrono::seconds(5);
+        return options().checkpoint_pause.value_or(std::min(checkpoint, longest));
     }
 
     /// Returns when the checkpoint began.
