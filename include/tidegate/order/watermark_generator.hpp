@@ -56,13 +56,6 @@ struct time_verdict {
     friend bool operator==(const time_verdict&, const time_verdict&) = default;
 };
 
-// At -O3, g++ 12 takes the copy of an empty std::optional for a read of its value.
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-
 /// Keeps a watermark just over `lateness` behind the newest time.
 ///
 /// The first time, and one that is more than `max_jump` plus `lateness` ahead of the rest, moves
@@ -78,21 +71,23 @@ public:
     explicit watermark_generator(watermark_options<Unit> options, generator_state saved = {})
         : lateness_(checked(options.lateness)),
           longest_step_(lateness_ + checked(options.max_jump)),
-          state_(saved) {}
+          watermark_(saved.watermark),
+          newest_(saved.newest),
+          unconfirmed_(saved.unconfirmed) {}
 
     time_verdict on_record(event_time time) noexcept {
         time_verdict verdict;
-        if (state_.unconfirmed) [[unlikely]] {
-            if (is_far_ahead(*state_.unconfirmed, time)) {
-                verdict.stray = state_.unconfirmed;
+        if (unconfirmed_.is_set) [[unlikely]] {
+            if (is_far_ahead(unconfirmed_.time, time)) {
+                verdict.stray = unconfirmed_.time;
             } else {
-                believe(*state_.unconfirmed);
+                believe(unconfirmed_.time);
             }
-            state_.unconfirmed.reset();
+            unconfirmed_.is_set = false;
         }
-        verdict.late = time <= state_.watermark;
-        if (!state_.newest || is_far_ahead(time, *state_.newest)) [[unlikely]] {
-            state_.unconfirmed = time;
+        verdict.late = time <= watermark_;
+        if (!newest_.is_set || is_far_ahead(time, newest_.time)) [[unlikely]] {
+            unconfirmed_ = maybe_time(time);
         } else {
             believe(time);
         }
@@ -100,11 +95,26 @@ public:
     }
 
     /// It never falls, and is never `end_of_time`. Any record may raise it, even a late one.
-    [[nodiscard]] event_time watermark() const noexcept { return state_.watermark; }
+    [[nodiscard]] event_time watermark() const noexcept { return watermark_; }
 
-    [[nodiscard]] const generator_state& state() const noexcept { return state_; }
+    [[nodiscard]] generator_state state() const noexcept {
+        return {watermark_, newest_.get(), unconfirmed_.get()};
+    }
 
 private:
+    /// With std::optional for the members, g++ 12 gives callers false warnings at -O3.
+    struct maybe_time {
+        explicit maybe_time(std::optional<event_time> given) noexcept
+            : time(given.value_or(0)), is_set(given.has_value()) {}
+
+        [[nodiscard]] std::optional<event_time> get() const noexcept {
+            return is_set ? std::optional(time) : std::nullopt;
+        }
+
+        event_time time;
+        bool is_set;
+    };
+
     static std::uint64_t checked(Unit span) {
         if (span < Unit::zero()) {
             detail::raise(errc::invalid_argument,
@@ -123,19 +133,19 @@ private:
     }
 
     void believe(event_time time) noexcept {
-        if (state_.newest && time <= *state_.newest) return;
-        state_.newest = time;
+        if (newest_.is_set && time <= newest_.time) return;
+        newest_ = maybe_time(time);
         if (distance(start_of_time, time) <= lateness_) return;
         // A record exactly `lateness` behind is on time, so the watermark stops one short of it.
         const event_time passed = time - static_cast<event_time>(lateness_) - 1;
-        state_.watermark = std::max(state_.watermark, passed);
+        watermark_ = std::max(watermark_, passed);
     }
 
     std::uint64_t lateness_;
     std::uint64_t longest_step_;
-    generator_state state_;
+    event_time watermark_;
+    maybe_time newest_;
+    maybe_time unconfirmed_;
 };
-
-#pragma GCC diagnostic pop
 
 }  // namespace tidegate
