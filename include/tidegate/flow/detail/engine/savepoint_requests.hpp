@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <tidegate/checkpoint/store_options.hpp>
+#include <tidegate/core/detail/deferred.hpp>
 #include <tidegate/executor/inline_executor.hpp>
 #include <tidegate/flow/detail/savepoint/calls.hpp>
 #include <tidegate/future/promise.hpp>
