@@ -111,6 +111,36 @@ private:
     std::string committed_;
 };
 
+/// One commit, which fills a part.
+class one_part {
+public:
+    explicit one_part(power::site at) : at_(std::move(at)) {
+        const tidegate::rolling_files first = parts();
+        first.commit({});
+        pending_ = first.prepare("a row");
+    }
+
+    void run() {
+        parts().commit(pending_);
+        is_committed_ = true;
+        check();
+    }
+
+    void check() const {
+        power::insist(!is_committed_ || read_file(at_.files, part()) == "a row", "the part stays");
+    }
+
+private:
+    [[nodiscard]] tidegate::rolling_files parts() const {
+        return {at_.files, at_.root + "out", {.part_bytes = 1}};
+    }
+    [[nodiscard]] std::string part() const { return at_.root + "out/part-000000000001"; }
+
+    power::site at_;
+    tidegate::pending_output pending_;
+    bool is_committed_ = false;
+};
+
 /// Makes a savepoint of a job that has finished, removes the job, and starts another from there.
 class move_by_savepoint {
 public:
@@ -203,6 +233,12 @@ TEST_CASE("so does a job on a real disk, with either file sink", "[power]") {
     CHECK(trial.wrong_result(10) == "");
     CHECK(trial.has_made({rolls ? "fsync of /out/.tidegate/" : "fdatasync of a file"}));
     if (skips_syncs) CHECK(trial.spare_syncs() == sync_kinds{});
+}
+
+TEST_CASE("a part that a failed commit has renamed is not lost with the power", "[power]") {
+    auto trial = power::trial_on<power::real_disk>(
+        "one part", [](power::site at) { return one_part(std::move(at)); });
+    CHECK(trial.wrong_result(150) == "");
 }
 
 TEST_CASE("an output_file sets bytes aside before it cuts them off, and needs each sync",

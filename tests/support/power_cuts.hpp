@@ -170,7 +170,7 @@ public:
         const std::size_t steps = carry_out({});
         for (std::size_t step = 0; step <= steps; ++step) add_plans(step);
         tidegate::seeded_random random(0);
-        for (std::vector<plan>* plans : {&cuts_, &cuts_after_faults_}) {
+        for (std::vector<plan>* plans : {&cuts_, &cuts_soon_after_faults_, &cuts_after_faults_}) {
             for (std::size_t left = plans->size(); left > 1; --left) {
                 std::swap((*plans)[left - 1], (*plans)[random.below(left)]);
             }
@@ -183,7 +183,8 @@ public:
         const auto most =
             makes_every_cut ? never : static_cast<std::size_t>(std::max(test::scaled(sample), 1));
         if (makes_every_cut) {
-            std::cout << name_ << ": " << cuts_.size() << " cuts, " << cuts_after_faults_.size()
+            std::cout << name_ << ": " << cuts_.size() << " cuts, "
+                      << cuts_soon_after_faults_.size() + cuts_after_faults_.size()
                       << " more after a kill or a failure\n";
         }
         return search("", most);
@@ -206,6 +207,8 @@ private:
     static constexpr std::size_t seeds = makes_every_cut ? 3 : 1;
     /// So many steps after a fault, the next attempt has long synced what it found.
     static constexpr std::size_t reach_of_a_fault = 16;
+    /// Within so many, it syncs what it found, and may do that in the wrong order.
+    static constexpr std::size_t soon = 3;
 
     void add_plans(std::size_t step) {
         cuts_.push_back({step});
@@ -213,7 +216,8 @@ private:
         for (const bool kills : {true, false}) {
             for (std::size_t later = 1; later <= reach_of_a_fault; ++later) {
                 std::vector<plan>& plans = cuts_after_faults_;
-                plans.push_back({step + later, {}, step, kills});
+                (later <= soon ? cuts_soon_after_faults_ : plans)
+                    .push_back({step + later, {}, step, kills});
                 for (std::size_t each = 0; each < seeds; ++each) {
                     plans.push_back({step + later, plans.size(), step, kills});
                 }
@@ -222,7 +226,8 @@ private:
     }
 
     [[nodiscard]] std::string search(const std::string& skipped, std::size_t most) {
-        for (const std::vector<plan>* plans : {&cuts_, &cuts_after_faults_}) {
+        for (const std::vector<plan>* plans :
+             {&cuts_, &cuts_soon_after_faults_, &cuts_after_faults_}) {
             for (std::size_t index = 0; index < std::min(most, plans->size()); ++index) {
                 plan next = (*plans)[index];
                 next.skipped = skipped;
@@ -271,6 +276,7 @@ private:
     Make make_;
     sync_kinds syncs_;
     std::vector<plan> cuts_;
+    std::vector<plan> cuts_soon_after_faults_;
     std::vector<plan> cuts_after_faults_;
 };
 

@@ -33,7 +33,7 @@ namespace power {
 /// One at a time, for one thread. Its only steps are the syncs.
 class real_disk {
 public:
-    /// A trial here is slow, so the cuts that follow a fault are a sample in every build.
+    /// A trial here is slow, so the later cuts after a fault are a sample in every build.
     static constexpr std::size_t most_faults = 400;
 
     explicit real_disk(supply& from) : from_(from) { active = this; }

@@ -54,10 +54,14 @@ public:
         log_.offer(seal, {});
     }
 
-    /// Steps 3 and 4, as far as they are not done. They must be before an entry follows a seal.
+    /// Makes `newest` durable. Then takes steps 3 and 4, as far as they are not done. They must be
+    /// before an entry follows a seal.
     void finish(const entry& newest) {
-        if (!newest.token.empty() && has_token(newest)) deliver(newest);
         const std::vector<std::string> spent = log_.files_before(newest.last_seal);
+        // An earlier attempt may have renamed the token. Its new name must be durable first.
+        if (!spent.empty()) files_.sync_directory(directory_);
+        log_.sync();
+        if (!newest.token.empty() && has_token(newest)) deliver(newest);
         if (spent.empty()) return;
         files_.sync_directory(directory_);
         log_.sync();

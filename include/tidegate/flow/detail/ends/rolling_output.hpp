@@ -112,7 +112,6 @@ private:
         for (;;) {
             const entry newest = log_.newest();
             const std::string_view missing = missing_bytes(pending, newest);
-            log_.sync();
             parts_.finish(newest);
             if (newest.staged >= part_bytes) {
                 parts_.seal(newest, suffix_, header_);
