@@ -34,7 +34,7 @@ namespace power {
 class real_disk {
 public:
     /// A trial here is slow, so the later cuts after a fault are a sample in every build.
-    static constexpr std::size_t most_faults = 400;
+    static constexpr std::size_t most_faults = 4000;
 
     explicit real_disk(supply& from) : from_(from) { active = this; }
     real_disk(const real_disk&) = delete;
