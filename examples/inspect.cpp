@@ -57,37 +57,39 @@ void examine(const tidegate::job_storage& storage, tidegate::checkpoint_info lis
     findings.push_back({listed});
 }
 
-void list(const arguments& given, const tidegate::job_storage& storage) {
+[[noreturn]] void fail_for_none(const arguments& given) {
+    throw std::runtime_error("'" + given.directory + "' has no checkpoint" +
+                             (given.checkpoint != 0 ? " " + std::to_string(given.checkpoint) : ""));
+}
+
+void list(const arguments& given, const support::saved_storage& saved) {
     std::vector<inspect::finding> findings;
-    for (const tidegate::checkpoint_info& each : tidegate::list_checkpoints(storage)) {
+    for (const tidegate::checkpoint_info& each : saved.checkpoints) {
         if (given.checkpoint != 0 && each.id != given.checkpoint) continue;
         // The newest checkpoint of a running job may be a later one by now.
-        examine(storage, each, findings.empty() ? given.checkpoint : each.id, findings);
+        examine(saved.storage, each, findings.empty() ? given.checkpoint : each.id, findings);
     }
-    if (findings.empty()) {
-        throw std::runtime_error(
-            "'" + given.directory + "' has no checkpoint" +
-            (given.checkpoint != 0 ? " " + std::to_string(given.checkpoint) : ""));
-    }
+    if (findings.empty()) fail_for_none(given);
     inspect::print_findings(std::cout, findings, given.as_json);
     for (const inspect::finding& each : findings) {
         if (!each.info.damage.empty()) throw std::runtime_error(each.info.damage);
     }
 }
 
-void print_stage(const arguments& given, const tidegate::job_storage& storage) {
+void print_stage(const arguments& given, const support::saved_storage& saved) {
+    if (saved.checkpoints.empty()) fail_for_none(given);
     const auto is_on_redis = [](const auto& each) { return each.backend == "redis"; };
-    if (given.redis.empty() && std::ranges::any_of(list_checkpoints(storage), is_on_redis)) {
+    if (given.redis.empty() && std::ranges::any_of(saved.checkpoints, is_on_redis)) {
         throw std::invalid_argument("the state is on Redis; name the server with --redis");
     }
-    const tidegate::checkpoint_reader reader(storage, given.checkpoint);
+    const tidegate::checkpoint_reader reader(saved.storage, given.checkpoint);
     inspect::print_keys(std::cout, reader, given.stage, given.as_json);
 }
 
 void run(const arguments& given) {
     const tidegate::thread_pool io{2, tidegate::sleep_at_once{}};
-    const auto storage = support::saved_storage(given.directory, given.redis, io.get_executor());
-    given.stage.empty() ? list(given, storage) : print_stage(given, storage);
+    const auto saved = support::find_saved(given.directory, given.redis, io.get_executor());
+    given.stage.empty() ? list(given, saved) : print_stage(given, saved);
     if (!std::cout.flush()) throw std::runtime_error("cannot write the output");
 }
 

@@ -36,7 +36,7 @@ tidegate::job_options with_savepoints(tidegate::job_options options, const argum
         throw std::invalid_argument("--from-checkpoint needs --from, the directory that has it");
     }
     const std::string redis = given.state.is_redis() ? given.state.where : "";
-    options.start_from = tidegate::checkpoint_in(support::saved_storage(given.from, redis, io),
+    options.start_from = tidegate::checkpoint_in(support::find_saved(given.from, redis, io).storage,
                                                  given.from_checkpoint);
     const char* note = has_checkpoints(given.checkpoint_dir)
                            ? "', so it goes on; to go back there, give a new --checkpoint-dir\n"

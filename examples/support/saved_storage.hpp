@@ -3,6 +3,8 @@
 #pragma once
 
 #include <string>
+#include <utility>
+#include <vector>
 
 #include <tidegate/adapters/redis.hpp>
 #include <tidegate/adapters/rocksdb.hpp>
@@ -13,11 +15,19 @@
 
 namespace support {
 
+/// The back end in `storage` suits `checkpoints`. It may not suit a later listing, since a job that
+/// is starting has no checkpoint to name its back end.
+struct saved_storage {
+    tidegate::job_storage storage;
+    std::vector<tidegate::checkpoint_info> checkpoints;
+};
+
 /// `redis` is the server's address, or empty. `io` serves the back end.
-inline tidegate::job_storage saved_storage(const std::string& directory, const std::string& redis,
-                                           const tidegate::any_executor& io) {
+inline saved_storage find_saved(const std::string& directory, const std::string& redis,
+                                const tidegate::any_executor& io) {
     tidegate::job_storage storage{directory, file_system_for(directory)};
-    for (const tidegate::checkpoint_info& each : tidegate::list_checkpoints(storage)) {
+    std::vector<tidegate::checkpoint_info> checkpoints = tidegate::list_checkpoints(storage);
+    for (const tidegate::checkpoint_info& each : checkpoints) {
         if (each.backend == "rocksdb") {
             storage.make_backend = [io] { return tidegate::rocksdb_backend(io); };
         } else if (each.backend == "redis" && !redis.empty()) {
@@ -25,7 +35,7 @@ inline tidegate::job_storage saved_storage(const std::string& directory, const s
             storage.make_backend = [=] { return tidegate::redis_backend(io, {redis, directory}); };
         }
     }
-    return storage;
+    return {std::move(storage), std::move(checkpoints)};
 }
 
 }  // namespace support

@@ -9,16 +9,20 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import unittest
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 INSPECT = sys.argv.pop(1)
 EXACTLY_ONCE = sys.argv.pop(1)
 REDIS = os.environ["TIDEGATE_TEST_REDIS"]
+MINIO = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
 # Debian's RocksDB is not instrumented, so ThreadSanitizer cannot see how its threads synchronise.
 ON_DISK = "memory" if os.environ.get("TIDEGATE_SANITIZE") == "thread" else "rocksdb"
 DEADLINE_SECONDS = 120  # reached only by a program that hangs
@@ -29,6 +33,38 @@ NAMES = [*(b"key %d" % n for n in range(KEYS - 1)), b"long" * 6000]
 FIRST_HOUR = b"".join(b"%s,2024-01-01T00:10:00Z,%d\n" % (name, n) for n, name in enumerate(NAMES))
 LATER = b"a,2024-01-01T01:00:00Z,1\na,2024-01-01T02:00:00Z,2\n"
 START = 1704067200000
+
+
+class LateStore(ThreadingHTTPServer):
+    """Passes reads on to MinIO, but answers the next `empty_listings` listings with no files."""
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), LateStoreHandler)
+        self.empty_listings = 0
+
+
+class LateStoreHandler(BaseHTTPRequestHandler):
+    server: LateStore
+
+    def do_GET(self) -> None:
+        if "list-type" in self.path and self.server.empty_listings > 0:
+            self.server.empty_listings -= 1
+            empty = b"<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"
+            self.answer(200, [("Content-Length", str(len(empty)))], empty)
+            return
+        with closing(HTTPConnection(MINIO)) as minio:
+            minio.request(self.command, self.path, headers=dict(self.headers))
+            reply = minio.getresponse()
+            self.answer(reply.status, reply.getheaders(), reply.read())
+
+    do_HEAD = do_GET
+
+    def answer(self, status: int, headers: list[tuple[str, str]], body: bytes) -> None:
+        self.send_response_only(status)
+        for name, value in [*headers, ("Connection", "close")]:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
 
 
 class InspectTest(unittest.TestCase):
@@ -96,6 +132,21 @@ class InspectTest(unittest.TestCase):
         self.assertIn('it has "logic"', self.call(INSPECT, "a", "--stage", "x", status=1)[1])
         self.assertIn('"key 7"}: {"count":1,', self.call(INSPECT, "a", "--stage", "logic")[0])
         self.assertEqual(list(self.folder.glob("tidegate-checkpoint-*")), [])
+
+    def test_a_first_checkpoint_that_comes_during_the_look_is_read_or_not_seen(self) -> None:
+        directory = "s3://tidegate-test/late"
+        with self.with_open_windows(directory, "--state", REDIS):
+            pass
+        store = self.enterContext(LateStore())
+        threading.Thread(target=store.serve_forever, args=(0.01,)).start()
+        self.addCleanup(store.shutdown)
+        self.environment["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{store.server_port}"
+        for flags, shown in (([], ": verified"), (["--stage", "logic"], '"key 7"')):
+            look = [INSPECT, directory, "--redis", REDIS, *flags]
+            store.empty_listings = 1  # an empty listing is checked by a second one
+            self.assertIn(shown, self.call(*look)[0])
+            store.empty_listings = 2
+            self.assertIn("has no checkpoint", self.call(*look, status=1)[1])
 
     def test_damage_to_any_file_is_named(self) -> None:
         with self.with_open_windows("job", "--subtasks", "1"):
